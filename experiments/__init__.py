@@ -1,0 +1,1 @@
+"""Scripts that make the figures and benchmarks of docs/: `python -m experiments.NAME`."""

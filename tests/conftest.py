@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    max_examples=25,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def published_data():
+    """A folder of published files (ucr/, formats/, Caeuler.mat) that the project does not ship."""
+    beside = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("MASK_TORCH_DATA", beside))
+    if not folder.is_dir():
+        pytest.skip("needs published data files: set MASK_TORCH_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def aeon_data():
+    """The folder of the `.ts` sets that the aeon package ships."""
+    return Path(pytest.importorskip("aeon").__file__).parent / "datasets" / "data"
