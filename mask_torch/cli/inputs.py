@@ -1,0 +1,96 @@
+"""The input options that all commands share."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+from mask_torch.io.options import CHOICES, ReadOptions
+
+if TYPE_CHECKING:
+    from mask_torch.io.data import SequenceData
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def add_input_options(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    """Add FILE... and the options that say how to read it."""
+    parser.add_argument(
+        "files",
+        nargs="+" if required else "*",
+        metavar="FILE",
+        help="a table (.csv, .tsv, .txt, .xlsx, .parquet), .ts, .jsonl, .npy or .npz file, "
+        "or a folder with one table a sequence",
+    )
+    add = parser.add_argument_group(
+        "input", 'Columns go by name or by number from 1, several with commas; "" means none.'
+    ).add_argument
+    add("--id", metavar="COLUMNS", help="what tells sequences apart (default: by its name)")
+    add("--time", metavar="COLUMNS", help="what orders the steps (default: by its name)")
+    add("--label", metavar="COLUMN", help="the class or target (default: by its name)")
+    add("--channels", metavar="COLUMNS", help="the values (default: all other columns)")
+    add("--ignore", metavar="COLUMNS", help="columns to leave out")
+    add(
+        "--missing",
+        choices=("error", "drop", "interpolate"),
+        default="error",
+        help="refuse missing values (default), drop their steps, or interpolate them",
+    )
+
+    add = parser.add_argument_group("ambiguous input", "An error names the one to use.").add_argument
+    add(
+        "--layout",
+        choices=CHOICES["layout"],
+        help="a row is a step (long), a row is a sequence (wide), or a column is one (columns)",
+    )
+    add("--header", type=int, metavar="LINE", help="the line of the column names; 0 for none")
+    add(
+        "--sep",
+        type=lambda text: _SEPARATOR_NAMES.get(text, text),
+        metavar="CHAR",
+        help="what separates cells: a character, tab or space",
+    )
+    add("--decimal", choices=CHOICES["decimal"], metavar="MARK", help="the decimal mark: . or ,")
+    add("--date-order", choices=CHOICES["date_order"], help="how to read 01/02/03")
+    add("--repeats", choices=CHOICES["repeats"], help="for rows with the same id and time")
+    add("--sheet", metavar="NAME", help="the sheet of an .xlsx file")
+    add(
+        "--channels-first",
+        action=argparse.BooleanOptionalAction,
+        help="arrays are (channels, time), not (time, channels)",
+    )
+    add("--encoding", default=ReadOptions.encoding, metavar="NAME", help="of text (default: UTF-8)")
+
+
+def read_quietly(args: argparse.Namespace, files: Sequence[str] | None = None) -> SequenceData:
+    """Read `files` (by default `args.files`) under the options in `args`."""
+    from mask_torch.io.read import read_paths
+
+    options = ReadOptions(**{field.name: getattr(args, field.name) for field in fields(ReadOptions)})
+    return read_paths(args.files if files is None else files, options)
+
+
+def read_inputs(args: argparse.Namespace, files: Sequence[str] | None = None) -> SequenceData:
+    """Read the input, say how on standard error, and refuse missing values unless --missing."""
+    import numpy as np
+
+    from mask_torch.io.assemble import locate
+    from mask_torch.io.data import count, describe
+
+    data = read_quietly(args, files)
+    more = f" (and {count(len(data.notes) - 1, 'more input')})" if len(data.notes) > 1 else ""
+    print(f"Read {describe(data)}\n  {data.notes[0]}{more}", file=sys.stderr)
+    for warning in data.warnings[:5]:
+        print(f"warning: {warning}", file=sys.stderr)
+    if len(data.warnings) > 5:
+        print(f"`mask-torch info` lists all {len(data.warnings)} warnings", file=sys.stderr)
+    if args.missing == "error" and (place := locate(data, np.isnan)):
+        total = sum(int(np.isnan(sequence).sum()) for sequence in data.sequences)
+        raise ValueError(
+            f"{place[0]}: missing value in {place[1]} ({total:,} in all); "
+            "use --missing drop or --missing interpolate"
+        )
+    return data

@@ -1,0 +1,126 @@
+"""The last steps that all readers share: names, padding, and joining several files."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from mask_torch.io.data import SequenceData, count, listing, quote
+from mask_torch.io.limits import check_shape
+
+
+def assemble(
+    sequences: list[np.ndarray],
+    note: str,
+    *,
+    ids: Iterable[str] | None = None,
+    labels: Iterable[str] | None = None,
+    channels: Sequence[str] | None = None,
+    padded: bool = False,
+) -> SequenceData:
+    """Bundle (T, m) arrays. `padded` drops each one's final all-NaN steps.
+
+    Without `ids` the result has none, until `finish` makes them up.
+    """
+    if not sequences:
+        raise ValueError("holds no sequences")
+    width = sequences[0].shape[1]
+    check_shape(max(map(len, sequences)), width)
+    if padded:
+        trimmed = [_trim(sequence) for sequence in sequences]
+        if shortened := sum(len(a) < len(b) for a, b in zip(trimmed, sequences, strict=True)):
+            note += f"; empty final steps of {count(shortened, 'sequence')} taken as padding"
+        sequences = trimmed
+    return SequenceData(
+        [np.ascontiguousarray(sequence, dtype=np.float64) for sequence in sequences],
+        [] if ids is None else list(ids),
+        None if labels is None else np.array(list(labels), dtype=str),
+        [f"channel{j + 1}" for j in range(width)] if channels is None else list(channels),
+        named_channels=channels is not None,
+        notes=[note],
+    )
+
+
+def finish(data: SequenceData, source: str, stem: str) -> SequenceData:
+    """Record where `data` came from, make up ids from `stem` if it has none, and check it."""
+    size = len(data.sequences)
+    data.ids = data.ids or [f"{stem}:{i + 1}" for i in range(size)]
+    data.sources = data.sources or [source] * size
+    for name, sequence in zip(data.ids, data.sequences, strict=True):
+        if not sequence.size:
+            raise ValueError(f"sequence {quote(name)} has no values")
+        if sequence.shape[1] != len(data.channels):
+            raise ValueError(
+                f"sequence {quote(name)} has shape {sequence.shape} and {quote(data.ids[0])} has "
+                f"{data.sequences[0].shape}; if channels come before time, use --channels-first"
+            )
+    if place := locate(data, np.isinf):
+        raise ValueError(f"infinite value in {place[1]}")
+    for role, texts in (("ids", data.ids), ("labels", data.labels)):
+        spellings = set() if texts is None else set(texts)
+        if twins := sorted(t for t in spellings if t != t.strip() and t.strip() in spellings):
+            data.warnings.append(f"{role} that differ only in spaces stay apart: {listing(twins)}")
+    data.notes = [f"{source}: {note}" for note in data.notes]
+    data.warnings = [f"{source}: {warning}" for warning in data.warnings]
+    return data
+
+
+def locate(data: SequenceData, test: np.ufunc) -> tuple[str, str] | None:
+    """The file, and the sequence, step and channel, of the first value that passes `test`."""
+    for source, name, sequence in zip(data.sources, data.ids, data.sequences, strict=True):
+        if (found := test(sequence)).any():
+            step, j = np.argwhere(found)[0]
+            channel = quote(data.channels[j])
+            return source, f"sequence {quote(name)}, step {step + 1}, channel {channel}"
+    return None
+
+
+def join(parts: list[SequenceData]) -> SequenceData:
+    """Concatenate finished parts, with their channels in the order of the first named one."""
+    model = next((part for part in parts if part.named_channels), parts[0])
+    kinds = {part.label_kind for part in parts} - {None}
+    if len(kinds) > 1:
+        raise ValueError("some files hold class labels and others regression targets")
+    labels = None
+    if any(part.labels is not None for part in parts):
+        labels = np.concatenate(
+            [np.full(len(part.ids), "") if part.labels is None else part.labels for part in parts]
+        )
+    return SequenceData(
+        [sequence for part in parts for sequence in _aligned(part, model)],
+        [name for part in parts for name in part.ids],
+        labels,
+        model.channels,
+        named_channels=model.named_channels,
+        label_kind=next(iter(kinds), None),
+        sources=[source for part in parts for source in part.sources],
+        notes=[note for part in parts for note in part.notes],
+        warnings=[warning for part in parts for warning in part.warnings],
+    )
+
+
+def with_cautions(data: SequenceData) -> SequenceData:
+    """Add the warnings that concern the input as a whole."""
+    if shared := [name for name, uses in Counter(data.ids).items() if uses > 1]:
+        data.warnings.append(f"separate sequences share an id: {listing(shared, 3)}")
+    if data.labels is not None and (unlabelled := int((data.labels == "").sum())):
+        data.warnings.append(f"no label for {count(unlabelled, 'sequence')}")
+    return data
+
+
+def _aligned(part: SequenceData, model: SequenceData) -> list[np.ndarray]:
+    same_names = sorted(part.channels) == sorted(model.channels)
+    if len(part.channels) != len(model.channels) or (part.named_channels and not same_names):
+        raise ValueError(
+            f"{part.sources[0]} has the channels {listing(part.channels)} but {model.sources[0]} "
+            f"has {listing(model.channels)}; choose common ones with --channels"
+        )
+    if not part.named_channels or part.channels == model.channels:
+        return part.sequences
+    order = [part.channels.index(name) for name in model.channels]
+    return [sequence.take(order, axis=1) for sequence in part.sequences]
+
+
+def _trim(sequence: np.ndarray) -> np.ndarray:
+    filled = np.flatnonzero(~np.isnan(sequence).all(axis=1))
+    return sequence[: filled[-1] + 1 if len(filled) else 0]

@@ -1,0 +1,66 @@
+"""What every reader returns."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+
+@dataclass(repr=False, eq=False)
+class SequenceData:
+    """Sequences with their ids, labels and channel names.
+
+    Attributes:
+        sequences: float64 arrays (T, m), time first. A missing value is NaN.
+        ids: one string a sequence, as written, or made up as "file:number".
+        labels: strings as written ("" where a sequence has none), or None without labels.
+        channels: the m channel names.
+        named_channels: True if the input names its channels, False if they are numbered here.
+        label_kind: "class" or "target" (regression) where the input declares it, else None.
+        sources: the file that each sequence came from.
+        notes: how the input was read, one line a file.
+        warnings: what was left out or assumed.
+    """
+
+    sequences: list[np.ndarray]
+    ids: list[str]
+    labels: np.ndarray | None
+    channels: list[str]
+    named_channels: bool = field(default=False, kw_only=True)
+    label_kind: Literal["class", "target"] | None = field(default=None, kw_only=True)
+    sources: list[str] = field(default_factory=list, kw_only=True)
+    notes: list[str] = field(default_factory=list, kw_only=True)
+    warnings: list[str] = field(default_factory=list, kw_only=True)
+
+    def __repr__(self) -> str:
+        return f"<SequenceData: {describe(self)}>"
+
+
+def describe(data: SequenceData) -> str:
+    """Sizes in one phrase: "640 sequences of 7 to 29 steps, 12 channels, 9 labels"."""
+    lengths = [len(sequence) for sequence in data.sequences] or [0]
+    shortest, longest = min(lengths), max(lengths)
+    steps = ("" if shortest == longest else f"{shortest:,} to ") + count(longest, "step")
+    if data.labels is None:
+        labels = "no labels"
+    elif data.label_kind == "target":
+        labels = "regression targets"
+    else:
+        labels = count(len(set(data.labels.tolist()) - {""}), "label")
+    sequences, channels = count(len(data.ids), "sequence"), count(len(data.channels), "channel")
+    return f"{sequences} of {steps}, {channels}, {labels}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def quote(text: object) -> str:
+    """A user's text for a message: quoted, short, and with control characters escaped."""
+    text = str(text)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listing(names: list[str], most: int = 8) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quote, names[:most])) + rest

@@ -1,0 +1,33 @@
+"""Sizes beyond which an input is refused, before it is parsed where the format allows."""
+
+import zipfile
+from pathlib import Path
+
+MAX_BYTES = 8 * 2**30
+MAX_LINE = 2**28
+MAX_STEPS = 1_000_000
+MAX_CHANNELS = 20_000
+
+
+def check_bytes(size: int) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"holds {size / 2**30:,.1f} GiB, and the limit for one file is "
+            f"{MAX_BYTES / 2**30:g} GiB; split it"
+        )
+
+
+def check_archive(path: Path) -> None:
+    """Apply the size limit to what a zip file (.xlsx, .npz) unpacks to."""
+    with zipfile.ZipFile(path) as archive:
+        check_bytes(sum(member.file_size for member in archive.infolist()))
+
+
+def check_shape(steps: int, channels: int) -> None:
+    if steps > MAX_STEPS:
+        raise ValueError(
+            f"a sequence has {steps:,} steps, and the limit is {MAX_STEPS:,}; "
+            "downsample it or cut it into windows"
+        )
+    if channels > MAX_CHANNELS:
+        raise ValueError(f"there are {channels:,} channels, and the limit is {MAX_CHANNELS:,}")

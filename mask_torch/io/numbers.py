@@ -1,0 +1,76 @@
+"""Numbers as people write them."""
+
+import re
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pandas as pd
+
+from mask_torch.io.data import quote
+
+MISSING = ("", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")
+_WORDS = {word.lower(): np.nan for word in MISSING} | {"true": 1.0, "false": 0.0}
+_WORDS |= {"inf": np.inf, "-inf": -np.inf, "infinity": np.inf, "-infinity": -np.inf}
+
+
+def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{grouping} '\u2019\u00a0\u202f]\d{{3}})+)"
+    return re.compile(rf"[-+\u2212]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?")
+
+
+_NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+def is_number(text: str) -> bool:
+    """Whether `text` is a number with either decimal mark."""
+    return any(pattern.fullmatch(text.strip()) for pattern in _NUMBER.values())
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The mark shown by the first text that is a number with one mark only, unlike "1,234"."""
+    for text in texts:
+        marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text.strip())]
+        if len(marks) == 1:
+            return marks[0]
+    return None
+
+
+def parse_number(text: str, decimal: str | None) -> float:
+    """The value of `text`, NaN for a missing one. `decimal` is None where nothing shows it."""
+    text = text.strip()
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    mark = decimal or "."
+    if not _NUMBER[mark].fullmatch(text):
+        if is_number(text):
+            raise ValueError(f"{quote(text)} does not have the decimal mark {mark!r} (--decimal)")
+        raise ValueError(f"{quote(text)} is not a number")
+    if decimal is None and "," in text:
+        raise ValueError(
+            f"the comma in {quote(text)} may mark decimals or thousands; "
+            "say which with --decimal , or --decimal ."
+        )
+    bare = re.sub(rf"[^\deE+\-{mark}]", "", text.replace("\u2212", "-"))
+    return float(bare.replace(",", "."))
+
+
+def to_numbers(column: pd.Series, decimal: str | None, where: Callable[[int], str]) -> np.ndarray:
+    """A column as float64. `where` names the place of a row position, for errors."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    codes, cells = pd.factorize(column.astype(object))
+    decimal = decimal or decimal_mark(cell for cell in cells if isinstance(cell, str))
+    values = np.full(len(cells) + 1, np.nan)  # the last one serves the code -1 of a null
+    for i, cell in enumerate(cells):
+        try:
+            values[i] = parse_number(cell, decimal) if isinstance(cell, str) else _real(cell)
+        except ValueError as error:
+            raise ValueError(f"{where(int(np.argmax(codes == i)))}: {error}") from None
+    return values[codes]
+
+
+def _real(cell: object) -> float:
+    try:
+        return float(cell)  # type: ignore[arg-type]
+    except (TypeError, OverflowError):
+        raise ValueError(f"{quote(cell)} is not a number") from None

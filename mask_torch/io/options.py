@@ -1,0 +1,47 @@
+"""The choices that a user can make about how input is read."""
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+CHOICES = {
+    "layout": ("long", "wide", "columns"),
+    "decimal": (".", ","),
+    "date_order": ("dmy", "mdy", "ymd"),
+    "repeats": ("keep", "mean", "first", "last"),
+}
+
+Columns = str | Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """The keywords of `read_sequences`. None leaves a choice to the reader."""
+
+    id: Columns | None = None
+    time: Columns | None = None
+    label: str | None = None
+    channels: Columns | None = None
+    ignore: Columns | None = None
+    layout: str | None = None
+    header: int | None = None
+    sep: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    repeats: str | None = None
+    sheet: str | None = None
+    channels_first: bool | None = None
+    encoding: str = "utf-8-sig"
+
+    def __post_init__(self) -> None:
+        for name, allowed in CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *allowed):
+                raise ValueError(f"{name} must be one of {allowed}, not {value!r}")
+        if self.header is not None and self.header < 0:
+            raise ValueError(f"header must be a line number, or 0 for none, not {self.header}")
+        if self.sep is not None and (len(self.sep) != 1 or self.sep in '"\r\n'):
+            raise ValueError(f"sep must be one character, such as ';', not {self.sep!r}")
+        try:
+            "".encode(codecs.lookup(self.encoding).name)
+        except LookupError:
+            raise ValueError(f"unknown text encoding {self.encoding!r}") from None

@@ -1,0 +1,17 @@
+"""Lines of a text file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from mask_torch.io import limits
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    """Yield each line with its ending, refusing an endless one before it fills the memory."""
+    with path.open(encoding=encoding, newline="") as stream:
+        while line := stream.readline(limits.MAX_LINE + 1):
+            if len(line) > limits.MAX_LINE:
+                raise ValueError(f"a line exceeds the limit of {limits.MAX_LINE:,} characters")
+            if "\0" in line:
+                raise UnicodeError("NUL character")
+            yield line

@@ -1,0 +1,163 @@
+"""Times as keys that sort. The kernel sees the order of steps, not the gaps between them."""
+
+import re
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from mask_torch.io.data import quote
+from mask_torch.io.numbers import is_number, to_numbers
+
+Where = Callable[[int], str]
+
+_ISO = r"\d{4}-\d\d-\d\d"
+_ZONED = r".*\d:\d\d(?:[.,]\d+)? ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)"
+_DATE = r"^(\d{1,4})([./-]) ?(\d{1,2})[./-] ?(\d{4}|\d\d?)(?:,?[ T]+(\S.*))?$"
+_CLOCK = r"(?i)^(\d+):(\d\d)(?::(\d\d))?([.,]\d+)?(?:\s*([ap])\.?m\.?)?$"
+_MONTH = r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_HAS_YEAR = r"\d{4}|^\d\d?[ -][A-Za-z]+[ -]\d\d(?:$| )"
+
+
+def time_keys(
+    column: pd.Series, where: Where, *, decimal: str | None, date_order: str | None
+) -> tuple[np.ndarray, str]:
+    """Numbers that sort as the times in `column` do, and a phrase for what the times are."""
+    if (blank := column.isna().to_numpy()).any():
+        raise ValueError(f"{where(int(blank.argmax()))}: the time is missing")
+    if column.dtype.kind in "iuf":
+        return column.to_numpy(), "numbers"
+    if column.dtype.kind in "mM":
+        return column.array.view("int64"), "dates" if column.dtype.kind == "M" else "durations"
+
+    codes, cells = pd.factorize(column)
+    cells = pd.Series(cells)
+
+    def first_use(i: int) -> str:
+        return where(int(np.argmax(codes == i)))
+
+    if pd.api.types.infer_dtype(cells) == "timedelta":
+        return pd.to_timedelta(cells).array.view("int64")[codes], "durations"
+    if is_number(str(cells.iloc[0])):
+        keys, kind = to_numbers(cells, decimal, first_use), "numbers"
+        if np.isnan(keys).any():
+            raise ValueError(f"{first_use(int(np.isnan(keys).argmax()))}: the time is missing")
+    else:
+        keys, kind = _text_keys(cells.astype(str).str.strip(), first_use, date_order)
+    return keys[codes], kind
+
+
+def _text_keys(texts: pd.Series, where: Where, date_order: str | None) -> tuple[np.ndarray, str]:
+    first = texts.iloc[0]
+    if re.match(_CLOCK, first):
+        keys, kind = _clock(texts), "clock times within one day"
+    elif re.match(_DATE, first) or re.search(_MONTH, first) or re.match(_ISO, first):
+        keys, kind = _dates(texts, where, date_order)
+    else:
+        keys, kind = _numbered(texts), "numbered steps"
+    if (unread := keys.isna().to_numpy()).any():
+        i = int(unread.argmax())
+        like = f" like {quote(first)}" if i else ""
+        raise ValueError(
+            f"{where(i)}: {quote(texts.iloc[i])} is not a time{like}; correct it, name another "
+            'column with --time, or keep the order of the rows with --time ""'
+        )
+    return keys.array.view("int64") if keys.dtype.kind == "M" else keys.to_numpy(), kind
+
+
+def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.Series, str]:
+    zoned = texts.str.fullmatch(_ZONED).to_numpy()
+    if zoned.any() and not zoned.all():
+        i, j = int(zoned.argmin()), int(zoned.argmax())
+        raise ValueError(
+            f"{where(i)}: {quote(texts.iloc[i])} has no time zone, but {quote(texts.iloc[j])} has"
+        )
+    if texts.str.match(_ISO).all():
+        return _instants(texts), "dates"
+
+    parts = texts.str.extract(_DATE)
+    numeric = parts[0].notna()
+    year_first = parts[0].str.len() == 4
+    spelled = texts.str.contains(_MONTH) & texts.str.contains(_HAS_YEAR)
+    certain = texts.where(spelled | texts.str.match(_ISO))
+    certain = certain.mask(year_first, _as_iso(parts, "ymd"))
+    unsure = numeric & ~year_first
+    if not unsure.any():
+        return _instants(certain), "dates"
+
+    orders = [date_order] if date_order else _possible_orders(parts[unsure])
+    readings = {order: _instants(certain.mask(unsure, _as_iso(parts, order))) for order in orders}
+    best = max(readings, key=lambda order: readings[order].count())
+    rivals = [order for order in orders if order != best and readings[order].notna().all()]
+    for rival in rivals:
+        differs = (readings[rival].rank() != readings[best].rank()).to_numpy()
+        if differs.any():
+            i = int((differs & (readings[rival] != readings[best]).to_numpy()).argmax())
+            one, other = (f"{readings[order].iloc[i]:%d %B %Y}" for order in (best, rival))
+            raise ValueError(
+                f"{where(i)}: {quote(texts.iloc[i])} may be {one} or {other}; "
+                f"say which with --date-order {best} or --date-order {rival}"
+            )
+    kind = "dates that sort alike with day or month first" if rivals else f"dates in {best} order"
+    return readings[best], kind
+
+
+def _possible_orders(parts: pd.DataFrame) -> list[str]:
+    short_year = (parts[3].str.len() <= 2).all()
+    return ["dmy", "mdy", "ymd"] if short_year else ["dmy", "mdy"]
+
+
+def _as_iso(parts: pd.DataFrame, order: str) -> pd.Series:
+    year, month, day = (parts[(0, 2, 3)[order.index(unit)]].fillna("") for unit in "ymd")
+    year = year.str.zfill(2)
+    # Two-digit years follow POSIX: 69 to 99 are in the 1900s.
+    year = year.mask(year.str.len() == 2, ("19" + year).where(year >= "69", "20" + year))
+    date = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2)
+    # Left in, a month above 12 would be swapped with the day by the lenient parser.
+    return (date + (" " + parts[4]).fillna("")).where(month.str.zfill(2) <= "12")
+
+
+def _instants(texts: pd.Series) -> pd.Series:
+    """Parse year-first dates and those that spell their month; NaT for the rest."""
+    instants = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce", cache=False)
+    if (instants.isna() & texts.notna()).any():
+        texts = texts.mask(texts.str.match(r"\d{4}-(?:1[3-9]|[2-9]\d)-", na=False))
+        with warnings.catch_warnings(action="ignore"):
+            return pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
+    return instants
+
+
+def _clock(texts: pd.Series) -> pd.Series:
+    parts = texts.str.extract(_CLOCK)
+    hours, minutes = parts[0].astype(float), parts[1].astype(float)
+    hours = hours.mask(parts[4].notna(), hours % 12 + 12 * parts[4].isin(["p", "P"]))
+    fraction = parts[3].fillna("0").str.replace(",", ".").astype(float)
+    if parts[2].isna().all():  # hours:minutes and minutes:seconds sort alike
+        return 60 * hours + minutes + fraction
+    # Beside "1:00:02.5", a stopwatch's "59:58.5" is minutes and seconds.
+    unit = np.where(parts[2].isna() & parts[3].notna(), 1, 60)
+    return unit * (60 * hours + minutes) + parts[2].astype(float).fillna(0) + fraction
+
+
+def _numbered(texts: pd.Series) -> pd.Series:
+    """Keys for "day 3", "0.5 s", "2024-Q1" or "03/2024": the same words around other numbers."""
+    forms = (
+        r"^(?P<a>\D*)(?P<year>\d{4})(?P<b>[^\d.]+)(?P<number>\d\d?)$",
+        r"^(?P<a>\D*)(?P<number>\d\d?)(?P<b>\D+)(?P<year>\d{4})$",
+        r"^(?P<a>|\D*[^\d-]|\D*[^\d ]-)(?P<number>-?\d+(?:\.\d+)?)(?P<b>\D*)$",
+    )
+    form = next((form for form in forms if re.match(form, texts.iloc[0])), forms[-1])
+    parts = texts.str.extract(form)
+    keys = parts["number"].astype(float)
+    if "year" in parts:
+        keys += 100 * parts["year"].astype(float)
+    elif str(parts["a"].iloc[0])[-1:].isalpha():
+        keys = _unsigned_unless_mixed(keys)
+    words = parts["a"] + "#" + parts["b"]
+    return keys.where(words == words.iloc[0])
+
+
+def _unsigned_unless_mixed(keys: pd.Series) -> pd.Series:
+    """In "day-1", "day-2" the dash is a hyphen; beside "day1" it is a minus."""
+    return keys.abs() if np.signbit(keys).all() else keys

@@ -1,0 +1,192 @@
+"""The `.ts` format of aeon, sktime and the UCR, UEA and Monash archives."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mask_torch.io.assemble import assemble
+from mask_torch.io.data import SequenceData, count, listing, quote
+from mask_torch.io.limits import check_bytes, check_shape
+from mask_torch.io.options import ReadOptions
+from mask_torch.io.steps import order_steps
+from mask_torch.io.text import read_lines
+from mask_torch.io.times import time_keys
+
+_SWITCHES = {"timestamps", "missing", "univariate", "equallength", "classlabel", "targetlabel"}
+_SIZES = {"serieslength", "dimensions"}
+_STAMPED = re.compile(r"\s*\(([^()]*),([^(),]*)\)\s*(?:,|$)")
+
+# The times (None in a file without them) and the values of one channel of one sequence.
+Channel = tuple[list[str] | None, np.ndarray]
+
+
+@dataclass
+class _Header:
+    switches: dict[str, bool] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
+    classes: set[str] = field(default_factory=set)
+
+
+def read_ts(path: Path, options: ReadOptions) -> SequenceData:
+    """Read a header of @ lines, then one sequence a line: channels and label between colons."""
+    stripped = enumerate(map(str.strip, read_lines(path, options.encoding)), 1)
+    lines = ((number, line) for number, line in stripped if line and line[0] not in "#%")
+    header = _read_header(lines)
+    on = header.switches.get
+    width = header.sizes.get("dimensions", 1 if on("univariate") else None)
+    numbers, cases, labels = [], [], []
+    for number, line in lines:
+        try:
+            channels, label = _read_case(line, header)
+            width = width or len(channels)
+            if len(channels) != width:
+                raise ValueError(f"expected {count(width, 'channel')}, found {len(channels)}")
+        except ValueError as error:
+            raise ValueError(f"line {number}: {error}") from None
+        numbers.append(number)
+        cases.append(channels)
+        labels.append(label)
+
+    note = ".ts format"
+    if on("timestamps") and cases:
+        sequences, kind = _align_by_time(cases, numbers, options)
+        note += f", steps sorted by their time stamps ({kind})"
+    else:
+        sequences = [_side_by_side([values for _, values in case]) for case in cases]
+    lengths = {len(sequence) for sequence in sequences} | {header.sizes.get("serieslength", 0)}
+    labelled = on("classlabel") or on("targetlabel")
+    data = assemble(sequences, note, labels=labels if labelled else None, padded=True)
+    if labelled:
+        data.label_kind = "target" if on("targetlabel") else "class"
+    if on("equallength") and len(lengths - {0}) > 1:
+        data.warnings.append("the header promises one length, but they differ: is it cut short?")
+    known = {name.lower() for name in header.classes}
+    if known and (strays := sorted({name for name in labels if name.lower() not in known})):
+        data.warnings.append(f"labels that @classLabel does not list: {listing(strays)}")
+    return data
+
+
+def _read_header(lines: Iterator[tuple[int, str]]) -> _Header:
+    header = _Header()
+    for number, line in lines:
+        tag, *words = line.split()
+        if not tag.startswith("@"):
+            raise ValueError(f"line {number}: expected a header line or @data, not {quote(line)}")
+        name, value = tag[1:].lower(), words[0].lower() if words else ""
+        name = {"dimension": "dimensions"}.get(name, name)
+        if name == "data":
+            if words:
+                raise ValueError(f"line {number}: @data must stand alone on its line")
+            return header
+        if name in _SWITCHES:
+            if value not in ("true", "false"):
+                raise ValueError(f"line {number}: {tag} must be followed by true or false")
+            header.switches[name] = value == "true"
+            if name == "classlabel" and value == "true":
+                header.classes = set(words[1:])
+        elif name in _SIZES:
+            if not re.fullmatch(r"-?[0-9]{1,12}", value):
+                raise ValueError(f"line {number}: {tag} must be followed by a whole number")
+            if int(value) > 0:  # writers put 0 or -1 where lengths differ
+                header.sizes[name] = int(value)
+    raise ValueError("has no @data line, so it is not a whole .ts file")
+
+
+def _read_case(line: str, header: _Header) -> tuple[list[Channel], str]:
+    on = header.switches.get
+    label = ""
+    if on("classlabel") or on("targetlabel"):
+        line, colon, label = line.rpartition(":")
+        label = label.strip()
+        if not colon or (label not in header.classes and re.search("[,)]", label)):
+            raise ValueError("the label after the last colon is missing: is the file cut short?")
+        if label == "?" and label not in header.classes:
+            label = ""
+    check_shape(0, 0 if on("timestamps") else line.count(":") + 1)
+    if not on("timestamps"):
+        check_shape(max(text.count(",") for text in line.split(":")) + 1, 0)
+        return [(None, _values(text.split(","))) for text in line.split(":")], label
+    # Time stamps hold colons too, inside their brackets.
+    texts = re.findall(r"((?:\([^()]*\)|[^:])*):", line + ":")
+    return [_stamped(text) for text in texts], label
+
+
+def _stamped(text: str) -> Channel:
+    times, values, position = [], [], 0
+    while position < len(text) and text.strip() != "?":
+        if not (pair := _STAMPED.match(text, position)):
+            raise ValueError(f"expected (time,value), not {quote(text[position:])}")
+        times.append(pair[1])
+        values.append(pair[2])
+        position = pair.end()
+    return times, _values(values)
+
+
+def _values(texts: list[str]) -> np.ndarray:
+    try:
+        return np.array(texts, dtype=np.float64)
+    except ValueError:
+        return np.array([_value(text.strip()) for text in texts])
+
+
+def _value(text: str) -> float:
+    try:
+        return np.nan if text in ("?", "") else float(text)
+    except ValueError:
+        raise ValueError(f"{quote(text)} is not a number") from None
+
+
+def _side_by_side(channels: list[np.ndarray]) -> np.ndarray:
+    """(T, m), in which a channel that ends early is missing from there on."""
+    sequence = _all_missing(max(map(len, channels)), len(channels))
+    for j, values in enumerate(channels):
+        sequence[: len(values), j] = values
+    return sequence
+
+
+def _all_missing(steps: int, channels: int) -> np.ndarray:
+    check_shape(steps, channels)
+    check_bytes(8 * steps * channels)
+    return np.full((steps, channels), np.nan)
+
+
+def _align_by_time(
+    cases: list[list[Channel]], numbers: list[int], options: ReadOptions
+) -> tuple[list[np.ndarray], str]:
+    """One step for each time at which any channel of the sequence has a value."""
+    channels = [channel for case in cases for channel in case]
+    width = len(cases[0])
+    owner = np.repeat(np.arange(len(channels)), [len(values) for _, values in channels])
+    if not len(owner):
+        raise ValueError("holds no values")
+    stamps = pd.Series([time for times, _ in channels for time in times or ()])
+
+    def where(i: int) -> str:
+        return f"line {numbers[owner[i] // width]}"
+
+    keys, kind = time_keys(stamps, where, decimal=".", date_order=options.date_order)
+    values = np.concatenate([values for _, values in channels])[:, None]
+    steps = order_steps(owner, keys, values, options.repeats, where)
+    cuts = np.searchsorted(steps.groups, np.arange(1, len(channels)))
+    times, columns = np.split(keys[steps.rows], cuts), np.split(steps.values[:, 0], cuts)
+    sequences = []
+    for start in range(0, len(channels), width):
+        own = slice(start, start + width)
+        if all(np.array_equal(times[start], other) for other in times[own]):
+            sequences.append(_side_by_side(columns[own]))
+            continue
+        if options.repeats == "keep" and any((np.diff(t) == 0).any() for t in times[own]):
+            raise ValueError(
+                f"line {numbers[start // width]}: channels with different times cannot be "
+                "aligned under --repeats keep; use mean, first or last"
+            )
+        union = reduce(np.union1d, times[own])
+        sequences.append(_all_missing(len(union), width))
+        for j, (time, column) in enumerate(zip(times[own], columns[own], strict=True)):
+            sequences[-1][np.searchsorted(union, time), j] = column
+    return sequences, kind
