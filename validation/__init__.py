@@ -8,6 +8,16 @@ from validation.architecture import Architecture
 from validation.certificate import certify
 from validation.empirical import empirical_kernel
 from validation.network import ElmanNetwork
+from validation.plots import plot_study
 from validation.report import Report
+from validation.studies import study
 
-__all__ = ["Architecture", "ElmanNetwork", "Report", "certify", "empirical_kernel"]
+__all__ = [
+    "Architecture",
+    "ElmanNetwork",
+    "Report",
+    "certify",
+    "empirical_kernel",
+    "plot_study",
+    "study",
+]
