@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import TYPE_CHECKING
 
 from mask_torch.io.options import CHOICES, ReadOptions
@@ -40,7 +39,9 @@ def add_input_options(parser: argparse.ArgumentParser, required: bool = True) ->
         help="refuse missing values (default), drop their steps, or interpolate them",
     )
 
-    add = parser.add_argument_group("ambiguous input", "An error names the one to use.").add_argument
+    add = parser.add_argument_group(
+        "ambiguous input", "An error names the one to use."
+    ).add_argument
     add(
         "--layout",
         choices=CHOICES["layout"],
@@ -56,7 +57,7 @@ def add_input_options(parser: argparse.ArgumentParser, required: bool = True) ->
     add("--decimal", choices=CHOICES["decimal"], metavar="MARK", help="the decimal mark: . or ,")
     add("--date-order", choices=CHOICES["date_order"], help="how to read 01/02/03")
     add("--repeats", choices=CHOICES["repeats"], help="for rows with the same id and time")
-    add("--sheet", metavar="NAME", help="the sheet of an .xlsx file")
+    add("--sheet", metavar="NAME", help="the sheet of an .xlsx file, or the array of an .npz file")
     add(
         "--channels-first",
         action=argparse.BooleanOptionalAction,
@@ -69,8 +70,7 @@ def read_quietly(args: argparse.Namespace, files: Sequence[str] | None = None) -
     """Read `files` (by default `args.files`) under the options in `args`."""
     from mask_torch.io.read import read_paths
 
-    options = ReadOptions(**{field.name: getattr(args, field.name) for field in fields(ReadOptions)})
-    return read_paths(args.files if files is None else files, options)
+    return read_paths(args.files if files is None else files, ReadOptions.among(vars(args)))
 
 
 def read_inputs(args: argparse.Namespace, files: Sequence[str] | None = None) -> SequenceData:
@@ -81,8 +81,9 @@ def read_inputs(args: argparse.Namespace, files: Sequence[str] | None = None) ->
     from mask_torch.io.data import count, describe
 
     data = read_quietly(args, files)
-    more = f" (and {count(len(data.notes) - 1, 'more input')})" if len(data.notes) > 1 else ""
-    print(f"Read {describe(data)}\n  {data.notes[0]}{more}", file=sys.stderr)
+    print(f"Read {describe(data)}", *data.notes[:3], sep="\n  ", file=sys.stderr)
+    if len(data.notes) > 3:
+        print(f"  and {count(len(data.notes) - 3, 'more input')}", file=sys.stderr)
     for warning in data.warnings[:5]:
         print(f"warning: {warning}", file=sys.stderr)
     if len(data.warnings) > 5:

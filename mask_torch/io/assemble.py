@@ -1,5 +1,6 @@
 """The last steps that all readers share: names, padding, and joining several files."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -7,6 +8,10 @@ import numpy as np
 
 from mask_torch.io.data import SequenceData, count, listing, quote
 from mask_torch.io.limits import check_shape
+from mask_torch.io.names import find
+from mask_torch.io.options import ReadOptions
+
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def assemble(
@@ -44,7 +49,7 @@ def assemble(
 def finish(data: SequenceData, source: str, stem: str) -> SequenceData:
     """Record where `data` came from, make up ids from `stem` if it has none, and check it."""
     size = len(data.sequences)
-    data.ids = data.ids or [f"{stem}:{i + 1}" for i in range(size)]
+    data.ids = data.ids or ([stem] if size == 1 else [f"{stem}:{i + 1}" for i in range(size)])
     data.sources = data.sources or [source] * size
     for name, sequence in zip(data.ids, data.sequences, strict=True):
         if not sequence.size:
@@ -56,13 +61,50 @@ def finish(data: SequenceData, source: str, stem: str) -> SequenceData:
             )
     if place := locate(data, np.isinf):
         raise ValueError(f"infinite value in {place[1]}")
-    for role, texts in (("ids", data.ids), ("labels", data.labels)):
-        spellings = set() if texts is None else set(texts)
-        if twins := sorted(t for t in spellings if t != t.strip() and t.strip() in spellings):
-            data.warnings.append(f"{role} that differ only in spaces stay apart: {listing(twins)}")
+    last = [data.ids[-1], "" if data.labels is None else data.labels[-1]]
+    if totals := [text for text in last if text.strip(" :").casefold() in _TOTALS]:
+        data.warnings.append(f"{quote(totals[0])} is read as a sequence; delete it if it is none")
+    if data.labels is not None:
+        data.labels = np.array(unify(data.labels.tolist(), data.warnings), dtype=str)
     data.notes = [f"{source}: {note}" for note in data.notes]
     data.warnings = [f"{source}: {warning}" for warning in data.warnings]
     return data
+
+
+def select(data: SequenceData, options: ReadOptions) -> SequenceData:
+    """Apply the column options to a format that has channels but no columns."""
+    for option in ("id", "time", "label"):
+        if getattr(options, option):
+            data.warnings.append(f"has no columns, so --{option} has no effect")
+    if options.label == "":
+        data.labels, data.label_kind = None, None
+    if options.channels is None and options.ignore is None:
+        return data
+    everything = range(len(data.channels))
+    chosen = find(options.channels, data.channels, "channels") or everything
+    ignored = find(options.ignore, data.channels, "ignore")
+    kept = [j for j in chosen if j not in ignored]
+    if not kept:
+        raise ValueError("--ignore leaves no channel")
+    if all(sequence.shape[1] == len(everything) for sequence in data.sequences):
+        data.sequences = [sequence.take(kept, axis=1) for sequence in data.sequences]
+        data.channels = [data.channels[j] for j in kept]
+    return data
+
+
+def unify(texts: list[str], warnings: list[str]) -> list[str]:
+    """Give texts that look the same one spelling, and add a warning if any changed.
+
+    They differ in surrounding spaces, or in how Unicode composes their accents.
+    """
+    looks = {text: unicodedata.normalize("NFC", text.strip()) for text in dict.fromkeys(texts)}
+    spelling: dict[str, str] = {}
+    for text, look in looks.items():
+        if look not in spelling or text == look:
+            spelling[look] = text
+    if strays := [text for text, look in looks.items() if spelling[look] != text and look]:
+        warnings.append(f"read like their look-alikes elsewhere in the file: {listing(strays)}")
+    return [spelling[looks[text]] for text in texts]
 
 
 def locate(data: SequenceData, test: np.ufunc) -> tuple[str, str] | None:
@@ -99,8 +141,13 @@ def join(parts: list[SequenceData]) -> SequenceData:
     )
 
 
-def with_cautions(data: SequenceData) -> SequenceData:
+def with_cautions(data: SequenceData, options: ReadOptions) -> SequenceData:
     """Add the warnings that concern the input as a whole."""
+    if len(data.ids) == 1 and options.layout is None and options.id is None:
+        data.warnings.append(
+            "the input is one sequence; if it holds several, name their column with --id, "
+            "or choose a --layout"
+        )
     if shared := [name for name, uses in Counter(data.ids).items() if uses > 1]:
         data.warnings.append(f"separate sequences share an id: {listing(shared, 3)}")
     if data.labels is not None and (unlabelled := int((data.labels == "").sum())):

@@ -1,5 +1,7 @@
 """What every reader returns."""
 
+import re
+import warnings
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -36,6 +38,13 @@ class SequenceData:
         return f"<SequenceData: {describe(self)}>"
 
 
+def warn(data: SequenceData) -> SequenceData:
+    """Issue the warnings of `data` at the line that called the public reader."""
+    for message in data.warnings:
+        warnings.warn(message, stacklevel=3)
+    return data
+
+
 def describe(data: SequenceData) -> str:
     """Sizes in one phrase: "640 sequences of 7 to 29 steps, 12 channels, 9 labels"."""
     lengths = [len(sequence) for sequence in data.sequences] or [0]
@@ -59,6 +68,13 @@ def quote(text: object) -> str:
     """A user's text for a message: quoted, short, and with control characters escaped."""
     text = str(text)
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def natural(name: str) -> list[str]:
+    """A key that sorts "run 2" before "run 10"."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)] + [
+        name
+    ]
 
 
 def listing(names: list[str], most: int = 8) -> str:

@@ -3,10 +3,13 @@
 import zipfile
 from pathlib import Path
 
+from mask_torch.io.libraries import unreadable
+
 MAX_BYTES = 8 * 2**30
 MAX_LINE = 2**28
 MAX_STEPS = 1_000_000
 MAX_CHANNELS = 20_000
+MAX_COLUMNS = 100_000
 
 
 def check_bytes(size: int) -> None:
@@ -17,10 +20,18 @@ def check_bytes(size: int) -> None:
         )
 
 
-def check_archive(path: Path) -> None:
+def check_archive(path: Path, kind: str) -> None:
     """Apply the size limit to what a zip file (.xlsx, .npz) unpacks to."""
-    with zipfile.ZipFile(path) as archive:
-        check_bytes(sum(member.file_size for member in archive.infolist()))
+    with unreadable(kind), zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    check_bytes(size)
+
+
+def check_columns(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise ValueError(
+            f"a row has {columns:,} cells, and the limit is {MAX_COLUMNS:,}; use a long table"
+        )
 
 
 def check_shape(steps: int, channels: int) -> None:

@@ -26,6 +26,10 @@ def is_number(text: str) -> bool:
     return any(pattern.fullmatch(text.strip()) for pattern in _NUMBER.values())
 
 
+def is_missing(text: str) -> bool:
+    return _WORDS.get(text.strip().lower()) is np.nan
+
+
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark shown by the first text that is a number with one mark only, unlike "1,234"."""
     for text in texts:
@@ -58,7 +62,9 @@ def to_numbers(column: pd.Series, decimal: str | None, where: Callable[[int], st
     """A column as float64. `where` names the place of a row position, for errors."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
-    codes, cells = pd.factorize(column.astype(object))
+    if column.dtype == object and pd.api.types.infer_dtype(column) == "floating":
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    codes, cells = pd.factorize(column)
     decimal = decimal or decimal_mark(cell for cell in cells if isinstance(cell, str))
     values = np.full(len(cells) + 1, np.nan)  # the last one serves the code -1 of a null
     for i, cell in enumerate(cells):
@@ -69,8 +75,14 @@ def to_numbers(column: pd.Series, decimal: str | None, where: Callable[[int], st
     return values[codes]
 
 
+def label_values(labels: Iterable[object]) -> np.ndarray:
+    """Labels as regression targets: float64, NaN for "". Either decimal mark will do."""
+    column = pd.Series([str(label) for label in labels], dtype=object)
+    return to_numbers(column, None, lambda i: f"the label of sequence {i + 1}")
+
+
 def _real(cell: object) -> float:
     try:
         return float(cell)  # type: ignore[arg-type]
-    except (TypeError, OverflowError):
+    except (TypeError, ValueError, OverflowError):
         raise ValueError(f"{quote(cell)} is not a number") from None

@@ -1,8 +1,9 @@
 """The choices that a user can make about how input is read."""
 
 import codecs
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 CHOICES = {
     "layout": ("long", "wide", "columns"),
@@ -11,7 +12,7 @@ CHOICES = {
     "repeats": ("keep", "mean", "first", "last"),
 }
 
-Columns = str | Sequence[str]
+Columns = str | Sequence[str | int]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,14 +34,21 @@ class ReadOptions:
     channels_first: bool | None = None
     encoding: str = "utf-8-sig"
 
+    @classmethod
+    def among(cls, values: Mapping[str, Any]) -> Self:
+        """The options found in `values`, which may hold other things too."""
+        return cls(
+            **{field.name: values[field.name] for field in fields(cls) if field.name in values}
+        )
+
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():
             if (value := getattr(self, name)) not in (None, *allowed):
                 raise ValueError(f"{name} must be one of {allowed}, not {value!r}")
         if self.header is not None and self.header < 0:
             raise ValueError(f"header must be a line number, or 0 for none, not {self.header}")
-        if self.sep is not None and (len(self.sep) != 1 or self.sep in '"\r\n'):
-            raise ValueError(f"sep must be one character, such as ';', not {self.sep!r}")
+        if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n\0'):
+            raise ValueError(f"sep must be one ASCII character, such as ';', not {self.sep!r}")
         try:
             "".encode(codecs.lookup(self.encoding).name)
         except LookupError:

@@ -15,3 +15,11 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
             if "\0" in line:
                 raise UnicodeError("NUL character")
             yield line
+
+
+def check_text(path: Path, encoding: str) -> None:
+    """Refuse NUL characters, at which pandas would cut a cell short without a word."""
+    with path.open(encoding=encoding, newline="") as stream:
+        while block := stream.read(2**20):
+            if "\0" in block:
+                raise UnicodeError("NUL character")

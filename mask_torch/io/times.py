@@ -17,7 +17,16 @@ _ZONED = r".*\d:\d\d(?:[.,]\d+)? ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)"
 _DATE = r"^(\d{1,4})([./-]) ?(\d{1,2})[./-] ?(\d{4}|\d\d?)(?:,?[ T]+(\S.*))?$"
 _CLOCK = r"(?i)^(\d+):(\d\d)(?::(\d\d))?([.,]\d+)?(?:\s*([ap])\.?m\.?)?$"
 _MONTH = r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_SPELLED = rf"(?i)(?:\d\d?\.?[ -])?(?:{_MONTH[4:]})[a-z]*\.?[ -]\d.*"
+_YEAR_MONTH = r"\d{4}-\d\d(?:$|-\d\d)"
 _HAS_YEAR = r"\d{4}|^\d\d?[ -][A-Za-z]+[ -]\d\d(?:$| )"
+
+
+def is_date(text: str) -> bool:
+    """Whether `text` starts like a date or a time of day."""
+    text = text.strip()
+    spelled = re.fullmatch(_SPELLED, text) and re.search(_HAS_YEAR, text)
+    return bool(spelled or any(re.match(form, text) for form in (_YEAR_MONTH, _DATE, _CLOCK)))
 
 
 def time_keys(
@@ -31,14 +40,19 @@ def time_keys(
     if column.dtype.kind in "mM":
         return column.array.view("int64"), "dates" if column.dtype.kind == "M" else "durations"
 
+    if (instants := _plain_iso(column)) is not None:
+        return instants, "dates"
+
     codes, cells = pd.factorize(column)
-    cells = pd.Series(cells)
+    cells = pd.Series(np.asarray(cells, dtype=object), dtype=object)
 
     def first_use(i: int) -> str:
         return where(int(np.argmax(codes == i)))
 
     if pd.api.types.infer_dtype(cells) == "timedelta":
         return pd.to_timedelta(cells).array.view("int64")[codes], "durations"
+    if pd.api.types.infer_dtype(cells) == "integer" and cells.abs().max() < 2**63:
+        return cells.to_numpy(dtype=np.int64)[codes], "numbers"  # nanoseconds outgrow a float
     if is_number(str(cells.iloc[0])):
         keys, kind = to_numbers(cells, decimal, first_use), "numbers"
         if np.isnan(keys).any():
@@ -46,6 +60,22 @@ def time_keys(
     else:
         keys, kind = _text_keys(cells.astype(str).str.strip(), first_use, date_order)
     return keys[codes], kind
+
+
+def _plain_iso(column: pd.Series) -> np.ndarray | None:
+    """The quick way for millions of distinct ISO 8601 times in one zone; None if they are not."""
+    if not isinstance(column.iloc[0], str) or not re.match(_ISO, column.iloc[0]):
+        return None
+    try:
+        with warnings.catch_warnings(action="error"):  # pandas 2 only warns of mixed zones
+            instants = pd.to_datetime(column, format="ISO8601")
+    except (ValueError, TypeError, Warning):
+        return None
+    return (
+        instants.array.view("int64")
+        if instants.dtype.kind == "M" and instants.notna().all()
+        else None
+    )
 
 
 def _text_keys(texts: pd.Series, where: Where, date_order: str | None) -> tuple[np.ndarray, str]:

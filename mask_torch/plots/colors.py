@@ -9,6 +9,9 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
+from mask_torch.io.data import natural
+from mask_torch.io.numbers import label_values
+
 PALETTE = [to_hex(colormaps["tab10"](i)) for i in (0, 1, 2, 3, 4, 5, 6, 8, 9)] + ["#222222"]
 # Each marker as matplotlib and as plotly name it.
 MARKERS = [
@@ -36,7 +39,7 @@ class Group:
 def as_scale(labels: Collection[Any]) -> np.ndarray | None:
     """The labels as numbers (NaN for "") if they are a quantity, or None if they are classes."""
     try:
-        values = np.array([float(str(label) or "nan") for label in labels])
+        values = label_values(labels)
     except ValueError:
         return None
     distinct = np.unique(values[~np.isnan(values)])
@@ -74,4 +77,4 @@ def as_groups(labels: Collection[Any]) -> list[Group]:
 def _natural(name: str) -> tuple[float, list[str]]:
     """Sort -1 before 2 before 10, and "run 2" before "run 10"."""
     value = float(name) if re.fullmatch(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?", name) else np.inf
-    return value, [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+    return value, natural(name)

@@ -1,0 +1,72 @@
+"""`mask-torch info`: how the input was read."""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mask_torch.cli.inputs import add_input_options, read_quietly
+
+if TYPE_CHECKING:
+    from mask_torch.io.data import SequenceData
+
+_ROWS = 20
+
+
+def add_parser(commands: Any) -> None:
+    summary = "show how the input is read"
+    parser = commands.add_parser("info", help=summary, description=summary.capitalize() + ".")
+    add_input_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    print(*_report(read_quietly(args)), sep="\n")
+
+
+def _report(data: SequenceData) -> Iterator[str]:
+    import numpy as np
+
+    from mask_torch.io.assemble import locate
+    from mask_torch.io.data import describe, quote
+
+    yield describe(data)
+    yield from (f"  {note}" for note in data.notes)
+    yield from (f"warning: {warning}" for warning in data.warnings)
+    if place := locate(data, np.isnan):
+        yield f"The first missing value is in {place[0]}, {place[1]}."
+        yield "Other commands need --missing drop or --missing interpolate."
+
+    rows: list[tuple[object, ...]] = []
+    for name, column in zip(data.channels, np.concatenate(data.sequences).T, strict=True):
+        values = column[~np.isnan(column)]
+        spread = (
+            np.percentile(values, [0, 50, 100], method="lower") if len(values) else [np.nan] * 3
+        )
+        rows.append((quote(name), *(f"{value:.6g}" for value in spread), len(column) - len(values)))
+    yield from _table(("channel", "min", "median", "max", "missing"), rows, most=len(rows))
+
+    labels = [""] * len(data.ids) if data.labels is None else data.labels.tolist()
+    if data.labels is not None and data.label_kind != "target":
+        sizes = Counter(labels).most_common()
+        yield from _table(("label", "sequences"), [(quote(name), size) for name, size in sizes])
+
+    rows = [
+        (quote(name), quote(label) if label else "-", len(s), f"{s[0, 0]:.6g}", f"{s[-1, 0]:.6g}")
+        for name, label, s in zip(data.ids, labels, data.sequences, strict=True)
+    ]
+    yield from _table(("id", "label", "steps", "first value", "last value"), rows, most=10)
+
+
+def _table(
+    header: tuple[str, ...], rows: Sequence[tuple[object, ...]], most: int = _ROWS
+) -> Iterator[str]:
+    cells = [header, *(tuple(map(str, row)) for row in rows[:most])]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    yield ""
+    for first, *rest in cells:
+        yield "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
+    if len(rows) > most:
+        yield f"and {len(rows) - most:,} more"

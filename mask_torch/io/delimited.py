@@ -1,0 +1,195 @@
+"""CSV, TSV and the text forms of the UCR archive. The first lines tell pandas how to parse."""
+
+import csv
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+
+from mask_torch.io.data import quote
+from mask_torch.io.header import SAMPLE_ROWS, Row, Top, find_header
+from mask_torch.io.limits import check_bytes, check_columns
+from mask_torch.io.names import assign
+from mask_torch.io.numbers import MISSING, decimal_mark, is_missing, is_number
+from mask_torch.io.options import ReadOptions
+from mask_torch.io.table import Table
+from mask_torch.io.text import check_text, read_lines
+
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_SAMPLE_CHARACTERS = 2**21
+# pandas' correctly rounded parser is the slower one; its other may miss the 16th digit.
+_EXACT_BELOW = 2**25
+
+
+@dataclass
+class _Source:
+    path: Path
+    encoding: str
+    sep: str
+    spaced: bool  # a space follows every separator
+
+    def rows(self, start: int = 1) -> Iterator[Row]:
+        """The rows from line `start` on, without the blank lines that pandas skips too."""
+        reader = _split(islice(read_lines(self.path, self.encoding), start - 1, None), self)
+        number = start
+        try:
+            for cells in reader:
+                if len(cells) > 1 or (cells and not cells[0].isspace()):
+                    yield Row(number, cells)
+                number = start + reader.line_num  # type: ignore[attr-defined]
+        except csv.Error:
+            raise ValueError(
+                f"line {number}: a cell never ends; close its quotation mark, or give --sep"
+            ) from None
+
+
+def read_delimited(path: Path, options: ReadOptions) -> Table:
+    check_text(path, options.encoding)
+    source = _inspect(path, options)
+    sample = _head(source.rows(), SAMPLE_ROWS + (options.header or 0))
+    if source.sep == " ":  # a comment sign is no column
+        sample = [Row(n, ["# " + c[1], *c[2:]] if c[0] == "#" and c[1:] else c) for n, c in sample]
+    top = find_header(sample, options.header, "line")
+    body = [row.cells for row in sample if row.number >= top.start]
+    _check_one_column(source, sample, top, options)
+
+    @cache
+    def place(index: int) -> str:
+        row = next(islice(source.rows(top.start), index, None), None)
+        return f"line {row.number}" if row else "the last line"
+
+    def parse(width: int, decimal: str | None) -> Table:
+        check_columns(width)
+        names = (top.names or []) + [""] * (width - len(top.names or []))
+        text, numeric = _column_kinds(names, body, options)
+        decimal = decimal or decimal_mark(c[j] for c in body for j in numeric[:50] if j < len(c))
+        frame = _parse(source, top.start, width, text, decimal)
+        unparsed = [j for j in numeric if frame[j].dtype.kind == "O"]
+        if decimal is None and unparsed:  # the sample showed no mark, but later rows may
+            cells = (cell for j in unparsed for cell in frame[j].unique() if isinstance(cell, str))
+            commas = [cell for cell in cells if "," in cell and is_number(cell)]
+            decimal = decimal_mark(commas) or ("," if commas and source.sep == ";" else None)
+            if decimal == ",":
+                return parse(width, decimal)
+        note = f"separated by {_SEPARATORS.get(source.sep, quote(source.sep))}"
+        note = ("one column" if width == 1 else note) + (", decimal comma" * (decimal == ","))
+        first = path.suffix.lower() != ".csv"
+        return Table(frame, top.names, place, f"{note}, {top.note}", decimal, top.warnings, first)
+
+    try:
+        return parse(max(len(top.names or []), *map(len, body)), options.decimal)
+    except pd.errors.ParserError as error:
+        if "EOF inside string" in str(error):
+            *_, last = source.rows(top.start)
+            raise ValueError(f"line {last.number}: a quotation mark is never closed") from None
+    # A later row is longer than those of the sample.
+    widths = [len(row.cells) for row in source.rows(top.start)]
+    check_bytes(8 * len(widths) * max(widths))
+    return parse(max(len(top.names or []), *widths), options.decimal)
+
+
+def _parse(
+    source: _Source, start: int, width: int, text: set[int], decimal: str | None
+) -> pd.DataFrame:
+    exact = source.path.stat().st_size < _EXACT_BELOW
+    with (
+        source.path.open(encoding=source.encoding) as stream,
+        warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
+    ):
+        for _ in range(start - 1):
+            stream.readline()
+        frame = pd.read_csv(
+            stream,
+            sep=r"\s+" if source.sep == " " else source.sep,
+            skipinitialspace=source.spaced,
+            header=None,
+            names=range(width),
+            dtype=dict.fromkeys(text, "category"),
+            keep_default_na=False,
+            na_values={j: MISSING for j in range(width) if j not in text},
+            decimal=decimal or ".",
+            float_precision="round_trip" if exact else None,
+        )
+    if not isinstance(frame.index, pd.RangeIndex):
+        raise ValueError(f"line {start}: its cells cannot be told apart; check its quotation marks")
+    return frame
+
+
+def _column_kinds(
+    names: list[str], body: list[list[str]], options: ReadOptions
+) -> tuple[set[int], list[int]]:
+    """The columns to keep as written, since they may be ids or labels, and those of numbers."""
+    roles = assign(names, options)
+    text = {*roles.id, *([] if roles.label is None else [roles.label])}
+    numeric = roles.values + roles.time
+    if not roles.time:  # the leading columns of a wide table may have no recognised name
+        leading = [j for j in roles.values[:3] if any(_is_word(c[j : j + 1]) for c in body[:20])]
+        text |= {*leading, *([] if roles.id or options.layout == "long" else [0])}
+    return text, numeric
+
+
+def _is_word(cells: list[str]) -> bool:
+    return any(not is_number(cell) and not is_missing(cell) for cell in cells)
+
+
+def _inspect(path: Path, options: ReadOptions) -> _Source:
+    """Choose the separator that leaves the most digits in cells that are numbers."""
+    lines = [line[:400] for line in islice(read_lines(path, options.encoding), SAMPLE_ROWS)]
+    lines = [line for line in lines if any(map(str.isdigit, line))][-20:]
+
+    def rows(sep: str) -> list[list[str]]:
+        source = _Source(path, options.encoding, sep, spaced=True)
+        return [cells for line in lines for cells in _split([line], source) if len(cells) > 1]
+
+    def digits(sep: str) -> float:
+        numbers = [[c for c in row if is_number(c) and c.strip()[-1] != ","] for row in rows(sep)]
+        total = sum(len(cell.strip()) for row in numbers for cell in row)
+        # Spaces also occur within cells, so among words they are the last resort.
+        weak = sep == " " and sum(map(len, numbers)) < sum(map(len, rows(sep)))
+        return min(total, 0.5) if weak else total
+
+    sep = options.sep or max(
+        _SEPARATORS, key=lambda sep: (digits(sep), sep != " " and rows(sep) != [])
+    )
+    spaced = any(sep in line for line in lines) and all(
+        line.rstrip().rstrip(sep).count(sep) == line.rstrip().count(sep + " ")
+        for line in lines[-5:]
+    )
+    return _Source(path, options.encoding, sep, spaced)
+
+
+def _split(lines: Iterable[str], source: _Source) -> Iterator[list[str]]:
+    if source.sep == " ":
+        lines = (line.replace("\t", " ").strip(" \r\n") for line in lines)
+    return csv.reader(
+        lines, delimiter=source.sep, skipinitialspace=source.spaced or source.sep == " "
+    )
+
+
+def _head(rows: Iterator[Row], most: int) -> list[Row]:
+    sample, size = [], 0
+    for row in islice(rows, most):
+        check_columns(len(row.cells))
+        sample.append(row)
+        size += sum(map(len, row.cells)) + len(row.cells)
+        if size > _SAMPLE_CHARACTERS and len(sample) > 3:
+            break
+    return sample
+
+
+def _check_one_column(source: _Source, sample: list[Row], top: Top, options: ReadOptions) -> None:
+    """Refuse "value" above "1,5": one column with decimal commas, or two below a title."""
+    if source.sep != "," or options.sep or top.names is not None or top.start == sample[0].number:
+        return
+    body = [row.cells for row in sample if row.number >= top.start]
+    if all(
+        len(c) == 1 or (len(c) == 2 and c[1].isdigit() and is_number(",".join(c))) for c in body
+    ):
+        raise ValueError(
+            f"line {top.start}: {quote(','.join(body[0]))} may be two cells or one number; "
+            "say which with --sep , or with --sep ';' --decimal ,"
+        )

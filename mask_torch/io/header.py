@@ -1,0 +1,169 @@
+"""Find the column names and the start of the data among the first rows of a sheet."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+from statistics import median_low
+from typing import NamedTuple
+
+from mask_torch.io.data import quote
+from mask_torch.io.names import role_of
+from mask_torch.io.numbers import is_missing, is_number
+
+SAMPLE_ROWS = 200
+_SAMPLE_CELLS = 40
+
+
+class Row(NamedTuple):
+    number: int  # from 1
+    cells: list[str]
+
+
+class Top(NamedTuple):
+    names: list[str] | None
+    start: int  # the number of the first row of data
+    note: str
+    warnings: list[str]
+
+
+def find_header(sample: list[Row], header: int | None, unit: str) -> Top:
+    """Read the top of a table. `header` is the user's choice; `unit` is "line" or "row"."""
+    rows = [Row(number, _trimmed(cells)) for number, cells in sample]
+    rows = [row for row in rows if row.cells]
+    if not rows:
+        raise ValueError("is empty")
+    body = _Body(rows)
+    if header is None:
+        at = _guess(rows, body, unit)
+    else:
+        at = next((i for i, row in enumerate(rows) if row.number == header), None)
+        if header and at is None:
+            raise ValueError(f"--header: {unit} {header} is empty")
+
+    if at is None:
+        first = next((i for i, row in enumerate(rows) if body.may_be_data(row)), None)
+        if first is None:
+            raise ValueError(f"holds no numbers; it starts with {quote(rows[0].cells[0])}")
+        names, note, skipped = None, "no header", rows[:first]
+    else:
+        first = at + 1
+        while first < min(at + 3, len(rows) - 1) and _is_units(rows[first], rows[first + 1], body):
+            first += 1
+        if first == len(rows):
+            raise ValueError("holds no rows of data")
+        names = [cell.strip() for cell in rows[at].cells]
+        names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
+        note, skipped = f"header on {unit} {rows[at].number}", rows[at + 1 : first]
+    warnings = [
+        f"{unit} {row.number} is taken as a caption: {quote(' '.join(row.cells))}"
+        for row in skipped[:3]
+    ]
+    return Top(names, rows[first].number, note, warnings)
+
+
+class _Body:
+    """What the rows of data look like, judged by the later half of the sample."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        later = [row.cells for row in rows[len(rows) // 2 :] if _numbers(row.cells)][-20:]
+        self.width = median_low([len(cells) for cells in later] or [1])
+        self.widest = max(len(row.cells) for row in rows)
+        words = Counter(j for cells in later for j in _words(cells))
+        self.text_columns = {j for j, uses in words.items() if 2 * uses > len(later)}
+        self.comments = not rows[-1].cells[0].startswith("#")
+
+    def wordiness(self, row: Row) -> float:
+        """The share of words among the row's cells in columns of numbers."""
+        filled = {j for j, cell in enumerate(row.cells[:_SAMPLE_CELLS]) if cell.strip()}
+        filled -= self.text_columns
+        return len(filled & set(_words(row.cells))) / max(len(filled), 1)
+
+    def may_be_data(self, row: Row) -> bool:
+        if self.comments and row.cells[0].startswith("# "):
+            return False
+        cells = row.cells[:_SAMPLE_CELLS]
+        return any(is_number(cell) or (cell.strip() and is_missing(cell)) for cell in cells)
+
+    def is_data(self, row: Row) -> bool:
+        """Whether the row is surely data, unlike "Sampling rate, 100"."""
+        full = len(row.cells) >= self.width or len(_numbers(row.cells)) >= 3
+        return full and self.may_be_data(row) and self.wordiness(row) < 0.5
+
+
+def _guess(rows: list[Row], body: _Body, unit: str) -> int | None:
+    candidates = []
+    for i, row in enumerate(rows):
+        several = sum(bool(cell.strip()) for cell in row.cells) > 1 or len(row.cells) >= body.width
+        if several and (body.wordiness(row) > 0.5 or (i < len(rows) - 1 and _names_roles(rows, i))):
+            candidates.append(i)
+        elif body.is_data(row):
+            if _numbers_steps(rows[i:], body, unit, above=bool(candidates)):
+                return i
+            break
+
+    def merit(i: int) -> tuple[int, int, int]:
+        cells = {cell.strip() for cell in rows[i].cells[:_SAMPLE_CELLS]} - {""}
+        names = [cell for cell in cells if cell[0] not in "(["]
+        wide_enough = len(rows[i].cells) >= body.width
+        return wide_enough + sum(bool(role_of(name)[0]) for name in names), len(names), i
+
+    full = [i for i in candidates[-3:] if len(rows[i].cells) >= body.width]
+    return max(full or candidates[-3:], key=merit, default=None)
+
+
+def _names_roles(rows: list[Row], i: int) -> bool:
+    """Whether row i is like "id, label, 0, 1, 2", and not data whose label happens to be "run"."""
+    cells = rows[i].cells
+    named = [j for j in _words(cells) if role_of(cells[j])[0]]
+    recurs = any(row.cells[j : j + 1] == [cells[j]] for j in named for row in rows[i + 1 : i + 21])
+    steps = _numbers(cells)
+    if not steps:
+        return bool(named)
+    ordered = all(a < b for a, b in pairwise(steps)) or all(a > b for a, b in pairwise(steps))
+    return bool(named) and not recurs and ordered and len(steps) > 1
+
+
+def _numbers_steps(rows: list[Row], body: _Body, unit: str, above: bool) -> bool:
+    """Whether the first of `rows` is a header like "country, 2019, 2020, 2021"."""
+    first, rest = rows[0], rows[1:21]
+    if above or not rest or len(first.cells) < body.widest or not _counts(first.cells):
+        return False
+    if any(_counts(row.cells) for row in rest):
+        return False
+    fractions = any(value % 1 for row in rest for value in _numbers(row.cells))
+    if fractions or not first.cells[0].strip() or _numbers(first.cells)[0] > 1900:
+        return True
+    raise ValueError(
+        f"{unit} {first.number} may be data or may number the columns; "
+        f"say which with --header 0 or --header {first.number}"
+    )
+
+
+def _counts(cells: list[str]) -> bool:
+    steps = _numbers(cells)
+    whole = all(cell.strip().isdecimal() for cell in cells[-3:])
+    return whole and len(steps) >= 3 and all(b - a == 1 for a, b in pairwise(steps))
+
+
+def _is_units(row: Row, below: Row, body: _Body) -> bool:
+    if any(re.match(r"\s*[-+.]?\d", cell) for cell in row.cells) or body.wordiness(row) < 0.5:
+        return False
+    return not any(row.cells[j : j + 1] == below.cells[j : j + 1] for j in _words(below.cells))
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
+
+
+def _words(cells: list[str]) -> list[int]:
+    head = enumerate(cells[:_SAMPLE_CELLS])
+    return [j for j, cell in head if not is_number(cell) and not is_missing(cell)]
+
+
+def _numbers(cells: list[str]) -> list[float]:
+    """Rough values, good enough to see whether they count upwards."""
+    texts = [cell.replace(",", ".") for cell in cells[:_SAMPLE_CELLS] if is_number(cell)]
+    return [float(text) if re.fullmatch(r"\s*-?\d+\.?\d*\s*", text) else 0.5 for text in texts]

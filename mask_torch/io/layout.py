@@ -1,0 +1,115 @@
+"""Decide whether a table's rows are steps or sequences, and read it that way."""
+
+import re
+
+import numpy as np
+
+from mask_torch.io.data import SequenceData, count
+from mask_torch.io.long import read_long
+from mask_torch.io.names import Roles, assign, is_index, plain
+from mask_torch.io.options import ReadOptions
+from mask_torch.io.table import Table
+from mask_torch.io.times import is_date
+from mask_torch.io.wide import read_columns, read_wide, stem_of
+
+_READERS = {"long": read_long, "wide": read_wide, "columns": read_columns}
+_STEP = re.compile(r"|t|time|step|timestep|frame|day|week|month|hour|att")
+_CHANNEL = re.compile(r"c|ch|chan|channel|dim|sensor|axis")
+_CHOOSE = "say which with --layout long (a row is a step) or --layout wide (a row is a sequence)"
+
+
+def read_table(table: Table, options: ReadOptions) -> SequenceData:
+    roles = assign(table.names, options)
+    names = table.names
+    if options.channels is None:  # margins, and what a final separator leaves
+        margins = {j for j in roles.values if not names[j] and table.is_empty(j)}
+        inner = range(min({*roles.values} - margins, default=0), len(names))
+        keep = table.header is None and options.layout in (None, "wide")
+        roles.values = [j for j in roles.values if j not in margins or (keep and j in inner)]
+    unnamed_dates = table.header and roles.values[:1] == [0] and is_index(names[0])
+    if unnamed_dates and not roles.time and options.time is None and _holds_dates(table, 0):
+        roles.time, roles.values = [0], roles.values[1:]
+
+    blank = table.blank_rows()
+    whole = table.frame
+    table.drop_rows(blank)
+    layout = options.layout or _guess(table, roles, options)
+    if layout != "wide":
+        _check_row_lengths(table, roles)
+        if not roles.id and not roles.time:  # here an empty row may be a step that was lost
+            table.frame = whole.loc[table.frame.index[0] : table.frame.index[-1]]
+    data = _READERS[layout](table, roles, options)
+    data.warnings += table.warnings
+    return data
+
+
+def _guess(table: Table, roles: Roles, options: ReadOptions) -> str:
+    repeated = bool(roles.id) and table.frame.duplicated(roles.id).any() if not roles.time else None
+    if roles.time:
+        head = table.frame.iloc[:1000]
+        unique = roles.id and len(head) > 1 and not head.duplicated(roles.id).any()
+        if unique and not table.frame.duplicated(roles.id).any():
+            raise ValueError(
+                f"every row has its own id in column {table.title(roles.id[0])}, which would make "
+                'sequences of one step; name another column with --id (or none with --id ""), '
+                f"or {_CHOOSE}"
+            )
+        return "long"
+    if table.header is None:
+        if repeated or table.frame.shape[1] == 1:
+            return "long"
+        if options.label is None and not roles.id and _looks_long(table):
+            raise ValueError(
+                "has no header, and its first columns may be an id and a time; "
+                "name them with --id and --time, or use --layout wide"
+            )
+        return "wide"
+
+    names = table.names
+    stems = [stem_of(names[j]) for j in roles.values if not table.is_text(j)]
+    numbered = [plain(stem) for stem in stems if stem is not None]
+    series = 2 * len(numbered) > len(stems) and 2 * len(set(numbered)) <= len(numbered)
+    if series and all(_STEP.fullmatch(stem) for stem in numbered):
+        return "wide"
+    if series and all(_CHANNEL.fullmatch(stem) for stem in numbered) and (repeated or not roles.id):
+        return "long"
+    if repeated:
+        if series and len(numbered) > 3:
+            raise ValueError(f"its ids repeat, but its columns are numbered; {_CHOOSE}")
+        return "long"
+    if roles.id or series:
+        return "wide"
+    if roles.label is not None and len(table.texts(roles.label)[1]) > 1:
+        if len(names) > len(table.header) and not table.is_empty(len(table.header)):
+            return "wide"
+        raise ValueError(f"has labels but no id or time column; name one with --id, or {_CHOOSE}")
+    return "long"
+
+
+def _holds_dates(table: Table, j: int) -> bool:
+    return table.is_text(j) and is_date(str(table.frame[j].iloc[table.first_filled(j)]))
+
+
+def _looks_long(table: Table) -> bool:
+    """Whether dates lead the rows, or the second column rises wherever the first one repeats."""
+    if _holds_dates(table, 0) or _holds_dates(table, 1):
+        return True
+    if table.is_text(1):
+        return False
+    groups = table.texts(0)[0]
+    order = np.argsort(groups, kind="stable")
+    second = table.numbers([1])[order, 0]
+    rises = (second[1:] > second[:-1])[np.diff(groups[order]) == 0]
+    return len(rises) > 3 and bool(rises.all())
+
+
+def _check_row_lengths(table: Table, roles: Roles) -> None:
+    width = len(table.header or table.names)
+    for j in range(width, table.frame.shape[1]):
+        if not table.is_empty(j):
+            raise ValueError(
+                f"{table.row(table.first_filled(j))}: the row has more cells than the header's "
+                f"{count(width, 'name')}; put quotation marks around cells that hold the "
+                "separator, or choose another --sep, --header or --layout"
+            )
+    roles.values = [j for j in roles.values if j < width]

@@ -1,0 +1,137 @@
+"""Column names: which ones are recognised, and how a user's choice finds its columns."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mask_torch.io.data import listing, quote
+from mask_torch.io.options import Columns, ReadOptions
+
+# For each role, groups of names from the surest to the least sure.
+NAMES = {
+    "id": (
+        "sequenceid seriesid seqid uniqueid tsid timeseriesid",
+        "id sequence series instance instances",
+        "case recording trial run session subject participant patient user name file filename",
+    ),
+    "time": (
+        "time timestamp timestamps datetime date times timepoint timepoints",
+        "timestep timeidx timeindex step frame ds seconds sec ms millis elapsed",
+        "t ts year quarter month week day hour minute second epoch cycle period tick",
+    ),
+    "label": (
+        "label labels class classlabel classval",
+        "target category activity gesture",
+        "group condition",
+    ),
+}
+_RANKS = {
+    name: (role, rank)
+    for role, groups in NAMES.items()
+    for rank, group in enumerate(groups)
+    for name in group.split()
+}
+_TIME_WITH_UNIT = re.compile(r"(time|timestamp|t|elapsed|seconds)(s|sec|seconds|ms|us|ns|min|utc)")
+_CALENDAR = ("year", "quarter", "month", "week", "date", "day", "hour", "minute", "second", "time")
+_INDEX = re.compile(r"|unnamed0|index|idx|row|rowid")
+
+
+@dataclass
+class Roles:
+    """Column positions by what they are for."""
+
+    id: list[int]
+    time: list[int]
+    label: int | None
+    values: list[int]  # those of --channels, or else all that have no other role
+
+
+def plain(name: str) -> str:
+    """Lower case, without punctuation or a unit in brackets: "Time (s)" is "time"."""
+    name = unicodedata.normalize("NFKC", name)
+    return re.sub(r"[\W_]+", "", re.sub(r"(?<=\w)\s*[(\[].*", "", name)).casefold()
+
+
+def role_of(name: str) -> tuple[str, int]:
+    """The role that `name` suggests ("" for none), and its rank among that role's names."""
+    key = plain(name)
+    if key in _RANKS:
+        return _RANKS[key]
+    if _TIME_WITH_UNIT.fullmatch(key) or key in ("elapsedtime", "secondselapsed"):
+        return "time", 1
+    if is_index(name) or not re.search(r"(?i:[\W_]id)$|[a-z]I[Dd]$", name):
+        return "", 0
+    role, rank = _RANKS.get(key[:-2], ("id", 2))  # "frame_id" is a time, "class_id" a label
+    return (role, rank + 1) if role == "label" or key[:-2] == "frame" else ("id", 2)
+
+
+def is_index(name: str) -> bool:
+    """Whether `name` is what tools call their row numbers."""
+    return _INDEX.fullmatch(plain(name)) is not None
+
+
+def find(choice: Columns | None, names: Sequence[str], option: str) -> list[int]:
+    """The positions of the columns given by name, by number from 1, or as a range "3-7"."""
+    if choice is None or (isinstance(choice, str) and not choice):
+        return []
+    if isinstance(choice, str | int):
+        parts = [str(choice)] if choice in names else [p.strip() for p in str(choice).split(",")]
+    else:
+        parts = [str(part) for part in choice]
+    return list(dict.fromkeys(j for part in parts for j in _find_one(part, names, option)))
+
+
+def assign(names: Sequence[str], options: ReadOptions) -> Roles:
+    """Give the columns their roles: as the options say, and otherwise by their names."""
+    given = {
+        option: find(getattr(options, option), names, option)
+        for option in ("id", "time", "label", "channels", "ignore")
+    }
+    if len(given["label"]) > 1:
+        raise ValueError("--label takes one column")
+    for role in NAMES:
+        if both := set(given[role]) & set(given["channels"]):
+            raise ValueError(f"column {quote(names[min(both)])} is in --{role} and in --channels")
+    if options.channels is not None and not given["channels"]:
+        raise ValueError("--channels needs at least one column")
+    taken = {j for columns in given.values() for j in columns}
+    free = {j: role_of(name) for j, name in enumerate(names) if j not in taken}
+    for role in NAMES:
+        if getattr(options, role) is None:
+            ranks = {j: rank for j, (suggested, rank) in free.items() if suggested == role}
+            given[role] = _choose(role, ranks, names)
+    keys = {*given["id"], *given["time"], *given["label"]}
+    values = given["channels"] or [j for j in free if j not in keys]
+    if not values and options.label is None:  # forecasting tools call the values "target"
+        values, given["label"] = given["label"], []
+    values = [j for j in values if j not in given["ignore"]]
+    return Roles(given["id"], given["time"], next(iter(given["label"]), None), values)
+
+
+def _find_one(part: str, names: Sequence[str], option: str) -> list[int]:
+    found = [j for j, name in enumerate(names) if name == part]
+    found = found or [j for j, name in enumerate(names) if name.casefold() == part.casefold()]
+    if len(found) > 1:
+        raise ValueError(f"--{option}: several columns are called {quote(part)}; give its number")
+    if not found and (span := re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", part)):
+        first, last = int(span[1]), int(span[2] or span[1])
+        found = list(range(first - 1, last)) if first >= 1 and last <= len(names) else []
+    if not found:
+        known = [name or str(j + 1) for j, name in enumerate(names)]
+        raise ValueError(f"--{option}: there is no {quote(part)} among {listing(known, 12)}")
+    return found
+
+
+def _choose(role: str, ranks: dict[int, int], names: Sequence[str]) -> list[int]:
+    best = [j for j, rank in ranks.items() if rank == min(ranks.values())]
+    if len(best) < 2:
+        return best
+    keys = {plain(names[j]): j for j in best}
+    if role == "time" and len(keys) == len(best) and set(keys) <= set(_CALENDAR):
+        return [keys[unit] for unit in _CALENDAR if unit in keys]
+    rivals = [names[j] for j in best]
+    together = "" if role == "label" else f", or use them together: --{role} {','.join(rivals)!r}"
+    raise ValueError(
+        f"any of the columns {listing(rivals)} may be the {role}; name one with --{role}{together}"
+    )

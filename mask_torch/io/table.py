@@ -1,0 +1,113 @@
+"""A parsed table, whatever it was stored in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from mask_torch.io.data import quote
+from mask_torch.io.numbers import is_missing, is_number, to_numbers
+
+
+@dataclass
+class Table:
+    """Cells, and what it takes to point at one in a message."""
+
+    frame: pd.DataFrame  # columns are numbered from 0
+    header: list[str] | None  # may be shorter than the rows
+    place: Callable[[int], str]  # from a row's index in `frame` to "line 12"
+    note: str
+    decimal: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    label_first: bool = False  # without a header, the format puts a label before the values
+
+    @property
+    def names(self) -> list[str]:
+        header = self.header or []
+        return header + [""] * (self.frame.shape[1] - len(header))
+
+    def title(self, j: int) -> str:
+        name = self.header[j] if self.header and j < len(self.header) else ""
+        return quote(name) if name else str(j + 1)
+
+    def row(self, i: int) -> str:
+        return self.place(int(self.frame.index[i]))
+
+    def where(self, j: int) -> Callable[[int], str]:
+        return lambda i: f"{self.row(i)}, column {self.title(j)}"
+
+    def is_text(self, j: int) -> bool:
+        """Whether column j starts with words or dates rather than numbers."""
+        column = self.frame[j]
+        if column.dtype.kind in "biuf":
+            return False
+        cells = [str(cell) for cell in column.iloc[:1000].dropna()]
+        filled = [cell for cell in cells if not is_missing(cell)][:20]
+        numbers = sum(is_number(c) or c.strip().lower() in ("true", "false") for c in filled)
+        return 2 * numbers < len(filled)
+
+    def is_empty(self, j: int) -> bool:
+        return _blank(self.frame[j].iloc[:8]).all() and _blank(self.frame[j]).all()
+
+    def blank_rows(self) -> np.ndarray:
+        """The positions of the rows that hold nothing."""
+        rows = np.flatnonzero(_blank(self.frame[0]))
+        for j in range(1, self.frame.shape[1]):
+            if not len(rows):
+                break
+            rows = rows[_blank(self.frame[j].iloc[rows])]
+        return rows
+
+    def drop_rows(self, rows: np.ndarray) -> None:
+        if len(rows):
+            self.frame = self.frame.drop(index=self.frame.index[rows])
+        if self.frame.empty:
+            raise ValueError("holds no rows of data")
+
+    def first_filled(self, j: int) -> int:
+        return int(_blank(self.frame[j]).argmin())
+
+    def numbers(self, columns: list[int]) -> np.ndarray:
+        """The given columns as float64 (rows, columns)."""
+        values = np.empty((len(self.frame), len(columns)))
+        for k, j in enumerate(columns):
+            if self.is_text(j):
+                i = self.first_filled(j)
+                raise ValueError(
+                    f"{self.where(j)(i)}: {quote(self.frame[j].iloc[i])} is not a number; if this "
+                    f"column is no channel, use --ignore {self.title(j)}, name the channels with "
+                    "--channels, or give it a role with --id, --time or --label"
+                )
+            values[:, k] = to_numbers(self.frame[j], self.decimal, self.where(j))
+        return values
+
+    def texts(self, j: int) -> tuple[np.ndarray, list[str]]:
+        """Column j as a code a row, and the texts behind the codes in order of appearance."""
+        codes, cells = pd.factorize(self.frame[j], use_na_sentinel=False)
+        written = ["" if pd.isna(cell) else as_text(cell) for cell in cells]
+        # Cells of different types, such as 1 and "1", may read the same.
+        position = {text: i for i, text in enumerate(dict.fromkeys(written))}
+        if len(position) < len(written):
+            codes = np.array([position[text] for text in written])[codes]
+        return codes, list(position)
+
+    def cells(self, j: int) -> list[str]:
+        codes, texts = self.texts(j)
+        return [texts[code] for code in codes]
+
+
+def as_text(cell: object) -> str:
+    """A typed cell as a spreadsheet shows it."""
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return str(cell).removesuffix(" 00:00:00") if hasattr(cell, "date") else str(cell)
+
+
+def _blank(column: pd.Series) -> np.ndarray:
+    blank = column.isna()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        blank |= column.isin([text for text in column.cat.categories if not str(text).strip()])
+    elif column.dtype.kind == "O":
+        blank |= column.isin(["", " "])
+    return blank.to_numpy(dtype=bool)
