@@ -36,8 +36,10 @@ class Group:
     marker: tuple[str, str] = MARKERS[0]
 
 
-def as_scale(labels: Collection[Any]) -> np.ndarray | None:
+def as_scale(labels: Collection[Any], name: str) -> np.ndarray | None:
     """The labels as numbers (NaN for "") if they are a quantity, or None if they are classes."""
+    if name == "cluster":
+        return None
     try:
         values = label_values(labels)
     except ValueError:

@@ -60,7 +60,7 @@ def save_map(
             from mask_torch.plots.page import render_page
 
             page = render_page(points, ids, colorings, sequences, channels, neighbors, title)
-            draft.write_text(page, encoding="utf-8")
+            draft.write_text(page, encoding="utf-8", errors="replace")
         else:
             figure = _figure(points, colorings, title)
             figure.savefig(draft, format=suffix[1:], dpi=150, bbox_inches="tight")

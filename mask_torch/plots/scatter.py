@@ -53,7 +53,7 @@ def draw_map(
     if len(labels) != len(xy):
         raise ValueError(f"there are {len(labels)} labels for {len(xy)} points")
 
-    if (values := as_scale(labels)) is not None:
+    if (values := as_scale(labels, legend_title)) is not None:
         colors = colormaps["viridis"].with_extremes(bad=GREY)
         dots = ax.scatter(xy[:, 0], xy[:, 1], c=values, cmap=colors, plotnonfinite=True, **style)
         if legend:
