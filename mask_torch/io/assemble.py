@@ -64,6 +64,8 @@ def finish(data: SequenceData, source: str, stem: str) -> SequenceData:
     last = [data.ids[-1], "" if data.labels is None else data.labels[-1]]
     if totals := [text for text in last if text.strip(" :").casefold() in _TOTALS]:
         data.warnings.append(f"{quote(totals[0])} is read as a sequence; delete it if it is none")
+    if data.labels is not None and not any(label.strip() for label in data.labels):
+        data.labels, data.label_kind = None, None
     if data.labels is not None:
         data.labels = np.array(unify(data.labels.tolist(), data.warnings), dtype=str)
     data.notes = [f"{source}: {note}" for note in data.notes]

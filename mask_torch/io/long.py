@@ -126,11 +126,12 @@ def _left_out(
     """Whether column j is no channel, by its name and its content. If so, a warning says why."""
     name = table.header[j] if table.header else "value"
     role, rank = role_of(name)
+    sure = rank <= (role == "id")  # "id" and "time", but not "run" or "T"
     if table.is_empty(j):
         reason = "it is empty"
     elif is_index(name) and j == 0 and not table.is_text(j) and _whole(table.numbers([j])):
         reason = "it numbers the rows"
-    elif role and getattr(options, role) is not None and (rank == 0 or table.is_text(j)):
+    elif role and getattr(options, role) is not None and (sure or table.is_text(j)):
         reason = f"--{role} replaces it"
     elif role == "time" and times is not None and _follows(table, j, groups, times):
         reason = "it is another time"

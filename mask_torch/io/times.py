@@ -38,7 +38,8 @@ def time_keys(
     if column.dtype.kind in "iuf":
         return column.to_numpy(), "numbers"
     if column.dtype.kind in "mM":
-        return column.array.view("int64"), "dates" if column.dtype.kind == "M" else "durations"
+        kind = "dates" if column.dtype.kind == "M" else "durations"
+        return pd.factorize(column, sort=True)[0], kind
 
     if (instants := _plain_iso(column)) is not None:
         return instants, "dates"
@@ -88,6 +89,8 @@ def _text_keys(texts: pd.Series, where: Where, date_order: str | None) -> tuple[
         keys, kind = _numbered(texts), "numbered steps"
     if (unread := keys.isna().to_numpy()).any():
         i = int(unread.argmax())
+        if not texts.iloc[i]:
+            raise ValueError(f"{where(i)}: the time is missing")
         like = f" like {quote(first)}" if i else ""
         raise ValueError(
             f"{where(i)}: {quote(texts.iloc[i])} is not a time{like}; correct it, name another "
@@ -120,6 +123,8 @@ def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.S
     readings = {order: _instants(certain.mask(unsure, _as_iso(parts, order))) for order in orders}
     best = max(readings, key=lambda order: readings[order].count())
     rivals = [order for order in orders if order != best and readings[order].notna().all()]
+    if "ymd" in rivals and _days(readings["ymd"]) > 10 * _days(readings[best]):
+        rivals.remove("ymd")  # 30.01.24 and 01.02.24 are days apart, not decades
     for rival in rivals:
         differs = (readings[rival].rank() != readings[best].rank()).to_numpy()
         if differs.any():
@@ -131,6 +136,10 @@ def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.S
             )
     kind = "dates that sort alike with day or month first" if rivals else f"dates in {best} order"
     return readings[best], kind
+
+
+def _days(instants: pd.Series) -> int:
+    return (instants.max() - instants.min()).days + 1
 
 
 def _possible_orders(parts: pd.DataFrame) -> list[str]:

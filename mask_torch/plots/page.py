@@ -46,7 +46,8 @@ def render_page(
     }
     folder = files("mask_torch.plots")
     template, style, script = (
-        folder.joinpath(f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")
+        folder.joinpath(f"page.{kind}").read_text(encoding="utf-8")
+        for kind in ("html", "css", "js")
     )
     return Template(template).substitute(
         title=html.escape(title or "Map of sequences"),

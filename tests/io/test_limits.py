@@ -1,0 +1,54 @@
+import io
+import zipfile
+
+import numpy as np
+import pytest
+
+from mask_torch.io import limits
+from tests.io.helpers import read, read_text
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".ts", ".jsonl", ".npy", ".xlsx", ".parquet"])
+def test_a_huge_file_is_refused_unread(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(limits, "MAX_BYTES", 100)
+    with pytest.raises(ValueError, match="the limit for one file"):
+        read_text(tmp_path, b"\xff" * 101, f"data{suffix}")
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".npz"])
+def test_the_limit_applies_to_what_an_archive_unpacks_to(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(limits, "MAX_BYTES", 10_000)
+    with zipfile.ZipFile(tmp_path / f"a{suffix}", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("x.npy", bytes(10_001))
+    with pytest.raises(ValueError, match="the limit for one file"):
+        read(tmp_path / f"a{suffix}")
+
+
+def test_an_array_header_that_promises_terabytes(tmp_path):
+    header = io.BytesIO()
+    shape = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)}
+    np.lib.format.write_array_header_1_0(header, shape)
+    with pytest.raises(ValueError, match="cut short"):
+        read_text(tmp_path, header.getvalue(), "a.npy")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.ts", "@data\n" + "1," * 1_000_000 + "1", "1,000,001 steps, and the limit is"),
+        ("a.ts", "@data\n" + "1:" * 20_000 + "1", "20,001 channels, and the limit is"),
+        ("a.csv", "0.5," * 100_000 + "1", "100,001 cells, and the limit is"),
+        ("a.csv", "x\n" + "1\n" * 1_000_001, "1,000,001 steps, and the limit is"),
+        ("a.jsonl", "[[" + "1.0," * 20_000 + "1.0]]", "20,001 channels, and the limit is"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_length_and_channel_limits(tmp_path, name, text, message):
+    with pytest.raises(ValueError, match=message):
+        read_text(tmp_path, text, name)
+
+
+def test_an_endless_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_LINE", 50)
+    with pytest.raises(ValueError, match="a line exceeds the limit"):
+        read_text(tmp_path, "1," * 30)
