@@ -53,18 +53,22 @@ def convergence(
 ) -> dict[str, Any]:
     """The error of a single network at each width. In theory it falls as width^(-1/2)."""
     reference = evaluate(kernel, sequences)
-    errors = [
+    grams = [
         [
-            relative_error(counterpart(kernel, network, sequences), reference)
-            for network in networks(kernel, sequences[0], width, seeds, rng)
+            counterpart(kernel, n, sequences)
+            for n in networks(kernel, sequences[0], width, seeds, rng)
         ]
         for width in widths
     ]
+    errors = [[relative_error(gram, reference) for gram in row] for row in grams]
+    # Most of the error is one factor common to all entries, which normalising removes.
+    angles = [[relative_error(cosines(gram), cosines(reference)) for gram in row] for row in grams]
     return {
         "widths": list(widths),
         "seeds": seeds,
         "lengths": [len(steps) for steps in sequences],
         "error": decay(widths, errors),
+        "normalized_error": decay(widths, angles),
         "theoretical_slope": -0.5,
     }
 

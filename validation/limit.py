@@ -24,7 +24,7 @@ ROUNDING = 5e-4  # also covers events too rare to be drawn, as between near-dupl
 PASS_LEVEL = 1e-2  # how often a right kernel is doubted, and gets more draws
 FAIL_LEVEL = 1e-7  # how often it would be failed, if the errors were Gaussian
 SATURATED = 20.0  # the size of g_t at which erf leaves too few units with any slope
-TOO_NARROW = 0.5  # the relative bias, or three standard errors, beyond which c/n is no guide
+TOO_NARROW = 0.3  # the relative bias, or three standard errors, beyond which c/n is no guide
 
 Measure = Callable[[Ensemble, list[Tensor]], Tensor]
 

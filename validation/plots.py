@@ -24,7 +24,7 @@ def plot_study(result: Mapping[str, Any]) -> dict[str, Figure]:
     if result["steps"]:
         figures["steps"] = _steps(result["steps"])
     if result["convergence"]:
-        figures["convergence"] = _convergence(result["convergence"], result["width_needed"] or [])
+        figures["convergence"] = _convergence(result)
     if result["training"]:
         figures["training"] = _training(result["training"])
     return figures
@@ -60,6 +60,9 @@ def _band(ax: Axes, x: Sequence[int], series: Mapping[str, Any], label: str) -> 
 def _finish(ax: Axes, **labels: str) -> None:
     ax.set(**labels)
     ax.spines[["top", "right"]].set_visible(False)
+    if ax.get_yscale() == "log":  # Leave room for the legend above the curves.
+        low, high = ax.get_ylim()
+        ax.set_ylim(low, high * (high / low) ** 0.25)
     if ax.get_legend_handles_labels()[0]:
         ax.legend(frameon=False, fontsize="small")
 
@@ -91,16 +94,23 @@ def _steps(steps: Mapping[str, Any]) -> Figure:
     return figure
 
 
-def _convergence(convergence: Mapping[str, Any], needed: Sequence[Mapping[str, Any]]) -> Figure:
+def _convergence(result: Mapping[str, Any]) -> Figure:
+    convergence, needed = result["convergence"], result["width_needed"] or []
+    normalized = result["certificate"]["settings"]["normalize"]
     figure, (axes,) = _grid(1, 2 if needed else 1, (5.4, 4.0))
-    widths, error = convergence["widths"], convergence["error"]
-    label = f"measured, slope {interval(error['slope'])}"
-    if wide := error.get("wide_slope"):
-        label += f"\nfrom width {wide['from_width']}: {interval(wide)}"
-    _band(axes[0], widths, error, label)
-    if error["value"][-1]:
-        theory = error["value"][-1] * np.sqrt(widths[-1] / _numbers(widths))
-        axes[0].plot(widths, theory, "k--", linewidth=1, label="theory, slope -1/2")
+    widths, theory = convergence["widths"], "theory: slope -1/2"
+    curves = {"normalised": convergence["normalized_error"]}
+    if not normalized:
+        curves = {"kernel": convergence["error"], **curves}
+    for name, error in curves.items():
+        label = f"{name}: slope {interval(error['slope'])}"
+        if wide := error.get("wide_slope"):
+            label += f"\nfrom width {wide['from_width']}: {interval(wide)}"
+        _band(axes[0], widths, error, label)
+        if error["value"][-1]:
+            line = error["value"][-1] * np.sqrt(widths[-1] / _numbers(widths))
+            axes[0].plot(widths, line, "k--", linewidth=1, label=theory)
+            theory = ""
     title = f"One network against the kernel ({convergence['seeds']} seeds, 95%)"
     _finish(axes[0], title=title, xlabel="width", ylabel="relative error")
     for curve in needed:

@@ -35,15 +35,24 @@ class Plan:
     training_steps: int
 
 
-QUICK = Plan(32, (32, 64, 128, 256, 512, 1024), 16, (2, 4, 8, 16), 512, (32, 128, 512), 4, 60)
+QUICK = Plan(
+    ensembles=32,
+    widths=(32, 64, 128, 256, 512, 1024),
+    seeds=64,
+    lengths=(2, 4, 8, 16),
+    length_width=512,
+    training_widths=(32, 128, 512),
+    training_seeds=6,
+    training_steps=60,
+)
 THOROUGH = Plan(
     ensembles=128,
     widths=(32, 64, 128, 256, 512, 1024, 2048, 4096),
-    seeds=48,
+    seeds=128,
     lengths=(2, 4, 8, 16, 32, 64),
     length_width=2048,
     training_widths=(32, 128, 512, 2048),
-    training_seeds=6,
+    training_seeds=8,
     training_steps=80,
 )
 
@@ -123,8 +132,13 @@ class _Parts:
             raise _Skip("the kernel has no step_covariances method")
         crops = choose_crops(self.sequences, (6, 5), self.rng)
         pair, _ = _usable(self.kernel, cut(self.sequences, crops), fewest=1)
-        options: dict[str, Any] = {"width": 512, "ensembles": self.plan.ensembles, "rng": self.rng}
-        return check_steps(self.kernel, pair[0], pair[-1], **options)
+        for ensembles in (self.plan.ensembles, 4 * self.plan.ensembles):
+            result = check_steps(
+                self.kernel, pair[0], pair[-1], width=512, ensembles=ensembles, rng=self.rng
+            )
+            if result["verdict"] != "inconclusive":
+                break
+        return result
 
     def convergence(self) -> dict[str, Any]:
         chosen = self.rng.permutation(len(self.sequences))[:8]
