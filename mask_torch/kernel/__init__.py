@@ -1,0 +1,1 @@
+"""The Recurrent Neural Tangent Kernel."""

@@ -1,0 +1,111 @@
+"""The fused back end for the CPU, in Numba."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mask_torch.kernel.backends.fused_cpu import adjoint, primal
+from mask_torch.kernel.backends.fused_cpu.schedule import Task, prefers_swap, run, tasks
+from mask_torch.kernel.backends.fused_cpu.simd import LANES, workspace
+from mask_torch.kernel.settings import Cell, Pairing
+from mask_torch.ragged import Ragged
+
+
+class _Job:
+    """One call, with x and y swapped if that fills the lanes better."""
+
+    def __init__(self, x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> None:
+        self.swapped = pairing == "cross" and prefers_swap(x.lengths, y.lengths)
+        self.x, self.y = (y, x) if self.swapped else (x, y)
+        self.x_values, self.y_values = (side.values.detach().numpy() for side in (self.x, self.y))
+        self.dtype, self.features = self.x_values.dtype, self.x_values.shape[2]
+        self.paired = pairing == "paired"
+        columns = cell.z_columns(1).start, cell.z_columns(0).start
+        self.plan = primal.Plan(cell.n_layers, *columns, float(cell.ntk), cell.last)
+        self.tasks = tasks(self.x.lengths, self.y.lengths, pairing, cell.last, self.features)
+
+    def sides(self, task: Task) -> tuple[primal.Side, primal.Side]:
+        return (
+            primal.Side(self.x_values, self.x.starts[task.rows], self.x.lengths[task.rows]),
+            primal.Side(self.y_values, self.y.starts[task.columns], self.y.lengths[task.columns]),
+        )
+
+    def panels(self, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+        columns = workspace(width, self.features, self.dtype)
+        if self.paired:
+            return workspace(height, self.features, self.dtype), columns
+        return np.empty((height, self.features), self.dtype), columns
+
+    def vectors(self, task: Task, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+        """Zeros with a lane for each pair of the task, and the view of them that has a pair."""
+        count = len(task.rows)
+        zeros = workspace(-(-count // LANES) if self.paired else count, 1, dtype)
+        return zeros, zeros.ravel()[:count] if self.paired else zeros[:, 0, : len(task.columns)]
+
+
+def forward(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> Tensor:
+    job = _Job(x, y, pairing, cell)
+    result = np.empty(len(x) if job.paired else (len(x), len(y)), job.dtype)
+    oriented = result.T if job.swapped else result
+    function = primal.pairs if job.paired else primal.rows_against_panel
+    # Many rows at once reuse a wide panel while it is in the cache; few keep the gaps there.
+    strip = primal.BLOCK * (8 if job.features > 32 and not cell.last else 1)
+
+    def compute(task: Task, stop: np.ndarray) -> None:
+        left, right = job.sides(task)
+        width = right.lengths.max()
+        panels = job.panels(left.lengths.max(), width)
+        gaps = workspace(strip, width, job.dtype)
+        state = workspace(width + 1, 2 * cell.n_layers, job.dtype)
+        sums, block = job.vectors(task, np.dtype(np.float64))
+        function(left, right, job.plan, cell.erf or None, *panels, gaps, state, sums, stop)
+        if job.paired:
+            result[task.rows] = block
+            return
+        inside = max(0, LANES - task.skew)  # rows that are also among the lanes
+        for i, row in enumerate(task.rows[:inside]):
+            lanes = task.columns[: i + task.skew + 1]
+            result[row, lanes] = result[lanes, row] = block[i, : len(lanes)]
+        oriented[task.rows[inside:, None], task.columns] = block[inside:]
+        if pairing == "symmetric":
+            result[task.columns[:, None], task.rows[inside:]] = block[inside:].T
+
+    for _ in run(compute, job.tasks):
+        pass
+    return torch.from_numpy(result)
+
+
+def backward(
+    weights: Tensor, x: Ragged, y: Ragged, pairing: Pairing, cell: Cell
+) -> tuple[Tensor, Tensor]:
+    job = _Job(x, y, pairing, cell)
+    oriented = (weights.T if job.swapped else weights).detach().numpy()
+    function = adjoint.pairs if job.paired else adjoint.rows_against_panel
+
+    def compute(task: Task, stop: np.ndarray) -> list[np.ndarray]:
+        lanes, block = job.vectors(task, job.dtype)
+        block[:] = oriented[task.rows] if job.paired else oriented[task.rows[:, None], task.columns]
+        if pairing == "symmetric":
+            mirrored = oriented[task.columns, task.rows[:, None]]
+            block[:] = np.tril(block, task.skew) + np.tril(mirrored, task.skew - 1)
+        sides = job.sides(task)
+        height, width = (side.lengths.max() for side in sides)
+        work = adjoint.Work(
+            workspace(height, job.features, job.dtype),
+            workspace(width, job.features, job.dtype),
+            workspace(height + 1, 4 * adjoint.BAND, job.dtype),
+            workspace(adjoint.BAND, 3, job.dtype),
+            stop,
+        )
+        found = [
+            np.empty((side.lengths.sum(), *side.values.shape[1:]), job.dtype) for side in sides
+        ]
+        function(*sides, job.plan, *job.panels(height, width), lanes, work, *found)
+        return found
+
+    totals = [np.zeros_like(job.x_values), np.zeros_like(job.y_values)]
+    for task, found in run(compute, job.tasks):
+        for total, side, which, part in zip(totals, (job.x, job.y), task, found, strict=False):
+            total[side.rows_of(which)] += part
+    first, second = map(torch.from_numpy, totals)
+    return (second, first) if job.swapped else (first, second)

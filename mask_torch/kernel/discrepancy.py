@@ -1,0 +1,49 @@
+"""The maximum mean discrepancy between two sets of sequences."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mask_torch.kernel.module import RNTK
+from mask_torch.ragged import concatenate
+from mask_torch.sequences import as_ragged, check_channels
+
+
+def mmd(
+    X: Any,
+    Y: Any,
+    kernel: RNTK | None = None,
+    *,
+    unbiased: bool = False,
+    lengths: Any = None,
+    y_lengths: Any = None,
+    channels_first: bool = False,
+) -> Tensor:
+    """The squared maximum mean discrepancy, mean K(X, X) + mean K(Y, Y) - 2 mean K(X, Y).
+
+    Args:
+        X, Y: sequences in any form that `RNTK` takes.
+        kernel: by default `RNTK(normalize=True)`.
+        unbiased: leave out each sequence's kernel with itself. The result then averages 0 over
+            samples of one distribution, and can be negative. Otherwise it is 0 for equal sets.
+
+    Returns:
+        A differentiable scalar.
+    """
+    x = as_ragged(X, lengths, channels_first=channels_first)
+    y = as_ragged(Y, y_lengths, channels_first=channels_first)
+    check_channels(x, y)
+    if unbiased and min(len(x), len(y)) < 2:
+        raise ValueError("the unbiased discrepancy needs at least two sequences in each set")
+    gram = (RNTK(normalize=True) if kernel is None else kernel)(concatenate([x, y]))
+    dtype, n = gram.dtype, len(x)
+    gram = gram.to(torch.promote_types(dtype, torch.float32))
+
+    def within(block: Tensor) -> Tensor:
+        if not unbiased:
+            return block.mean()
+        return (block.sum() - block.diagonal().sum()) / (block.numel() - len(block))
+
+    result = within(gram[:n, :n]) + within(gram[n:, n:]) - 2 * gram[:n, n:].mean()
+    return (result if unbiased else result.clamp_min(0)).to(dtype)

@@ -1,0 +1,40 @@
+"""The polynomials that stand in for acos in the fused back ends.
+
+With alpha = acos(1 - e) and e in [0, 1]:
+
+    alpha / pi                              = sqrt(e)   * angle(e)
+    (alpha cos(alpha) - sin(alpha)) / pi    = e ** 1.5  * bend(e)
+
+The second is minus the integral of the first. Both power series are known, and dropping their
+high Chebyshev terms gives nearly the best polynomial of each degree.
+"""
+
+import math
+from functools import cache
+
+from numpy.polynomial import Chebyshev, Polynomial
+
+_ANGLE = [math.sqrt(2) / math.pi * math.comb(2 * k, k) / 8**k / (2 * k + 1) for k in range(48)]
+_BEND = [-term / (k + 1.5) for k, term in enumerate(_ANGLE)]
+
+# Added to every d, by bits of precision. Equal steps then have a finite slope, which meets a zero
+# difference: the derivative at the cusp is 0 without a branch.
+FLOOR = {32: 1e-30, 64: 1e-100}
+# Above this d, the steps are so nearly opposite that 2 - d must come from |z + z'|.
+OPPOSITE = 2 - 1 / 128
+
+
+@cache
+def angle(bits: int) -> tuple[float, ...]:
+    """Coefficients from the constant term up."""
+    return _economised(_ANGLE, 6 if bits == 32 else 16)
+
+
+@cache
+def bend(bits: int) -> tuple[float, ...]:
+    return _economised(_BEND, 5 if bits == 32 else 15)
+
+
+def _economised(series: list[float], degree: int) -> tuple[float, ...]:
+    short = Polynomial(series).convert(kind=Chebyshev, domain=[0, 1]).cutdeg(degree)
+    return tuple(short.convert(kind=Polynomial).coef.tolist())

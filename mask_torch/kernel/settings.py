@@ -1,0 +1,44 @@
+"""The kernel's settings, as the stages below the module see them."""
+
+from typing import Literal, NamedTuple
+
+from torch import Tensor
+
+SIGMAS = ("sigma_w", "sigma_u", "sigma_b", "sigma_v")
+READOUTS = ("mean", "sum", "last")
+ACTIVATIONS = ("relu", "erf")
+KINDS = ("ntk", "nngp")
+BACKENDS = ("auto", "torch", "numba", "triton")
+PAPER = {"sigma_w": 2.0, "sigma_u": 0.316, "sigma_b": 1e-5, "readout": "sum"}
+
+# Every x against every y; the same with y equal to x; or x[i] against y[i].
+Pairing = Literal["cross", "symmetric", "paired"]
+
+
+class Sigmas(NamedTuple):
+    """0-d tensors."""
+
+    w: Tensor
+    u: Tensor
+    b: Tensor
+    v: Tensor
+
+
+class Cell(NamedTuple):
+    """All that the recursion over (t, t') needs to know, and where it finds a step's features.
+
+    A step's columns are: omega; for erf, (kappa, h^2, gamma) of each layer; (a, b, c) of each
+    upper layer; and last the first layer's (a, b, x...). `steps.py` defines them.
+    """
+
+    n_layers: int
+    erf: bool
+    ntk: bool
+    last: bool
+
+    def erf_columns(self, layer: int) -> slice:
+        return slice(1 + 3 * layer, 4 + 3 * layer)
+
+    def z_columns(self, layer: int) -> slice:
+        start = 1 + 3 * self.n_layers * self.erf + 3 * ((layer or self.n_layers) - 1)
+        return slice(start, start + 3 if layer else None)

@@ -1,0 +1,196 @@
+"""The one converter from any accepted input to a checked ragged batch."""
+
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import issparse
+from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
+
+from mask_torch.checks import check_choice, check_flag
+from mask_torch.ragged import Ragged, is_vmapped, to_host
+
+MISSING = ("error", "drop", "interpolate")
+_FORMS = "a list of arrays (T,) or (T, m), or one array (N, T) or (N, T, m)"
+_TIME_FIRST = "Time comes first; for (channels, time) pass channels_first=True"
+
+
+def as_ragged(
+    X: Any, lengths: Any = None, *, channels_first: bool = False, missing: str = "error"
+) -> Ragged:
+    """Convert sequences to finite floating-point values (S, m). The input is never changed."""
+    check_choice("missing", missing, MISSING)
+    check_flag("channels_first", channels_first)
+    if isinstance(X, Ragged):
+        return X
+    if isinstance(X, PackedSequence):
+        if lengths is not None:
+            raise ValueError("a PackedSequence holds its own lengths: leave out lengths=")
+        X, lengths = pad_packed_sequence(X, batch_first=True)
+        channels_first = False
+    elif isinstance(X, Tensor) and X.is_nested:
+        X = X.unbind()
+    elif issparse(X):
+        raise ValueError(f"sparse input is not supported: pass {_FORMS}")
+    elif hasattr(X, "__array__") and not isinstance(X, Tensor):
+        X = np.asanyarray(X)
+        if X.dtype == object and X.ndim == 1:
+            X = list(X)
+
+    if isinstance(X, Tensor | np.ndarray):
+        batch = _from_padded(_as_tensor(_as_floats(X, "the input")), lengths, channels_first)
+    elif isinstance(X, Iterable) and not isinstance(X, str | bytes | Mapping | Set):
+        batch = _from_list(list(X), lengths, channels_first)
+    else:
+        hint = "; pass its .sequences" if hasattr(X, "sequences") else ""
+        raise ValueError(f"sequences must be {_FORMS}; got {type(X).__name__}{hint}")
+    if not batch.lengths.all():
+        raise ValueError(f"sequence {batch.lengths.argmin()} is empty, or all NaN")
+    return _without_gaps(batch, missing)
+
+
+def check_channels(x: Ragged, y: Ragged, names: tuple[str, str] = ("X", "Y")) -> None:
+    shapes = [(int(side.lengths[0]), side.values.shape[1]) for side in (x, y)]
+    if shapes[0][1] != shapes[1][1]:
+        raise ValueError(
+            f"the channels differ: the first sequence of {names[0]} has shape {shapes[0]} and "
+            f"that of {names[1]} has {shapes[1]}. {_TIME_FIRST}"
+        )
+
+
+def _as_floats(item: Any, name: str) -> Tensor | np.ndarray:
+    if isinstance(item, Tensor):
+        if item.is_complex():
+            raise ValueError(f"Complex data not supported: {name} has dtype {item.dtype}")
+        return item if item.is_floating_point() else item.to(widest_float(item.device))
+    try:
+        array = np.asanyarray(item)
+        if array.dtype.kind in "biuO" or (array.dtype.kind == "f" and array.itemsize > 8):
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} is not an array of numbers: {error}") from error
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} has dtype {array.dtype}")
+    if array.dtype.kind != "f":
+        raise ValueError(f"{name} is not an array of numbers: it has dtype {array.dtype}")
+    return array.filled(np.nan) if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
+
+
+def _as_tensor(array: Tensor | np.ndarray) -> Tensor:
+    if isinstance(array, Tensor):
+        return array
+    plain = np.require(array, array.dtype.newbyteorder("="), ["C", "W", "A"])
+    return torch.from_numpy(plain.ravel()).view(plain.shape)
+
+
+def widest_float(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
+def _from_padded(padded: Tensor, lengths: Any, channels_first: bool) -> Ragged:
+    shape = tuple(padded.shape)
+    if padded.ndim not in (2, 3):
+        raise ValueError(
+            f"sequences must be {_FORMS}; got shape {shape}. Reshape your data, or put a single "
+            "sequence in a list"
+        )
+    if 0 in shape:
+        raise ValueError(f"the input is empty: it has shape {shape}")
+    padded = padded[..., None] if padded.ndim == 2 else padded.mT if channels_first else padded
+    count, width = padded.shape[:2]
+    if lengths is not None:
+        lengths = _checked_lengths(lengths, np.full(count, width))
+    elif is_vmapped(padded) or not padded[:, -1].isnan().any():
+        lengths = np.full(count, width)
+    else:
+        present = to_host(~padded.isnan().all(-1))
+        lengths = np.where(present.any(1), width - present[:, ::-1].argmax(1), 0)
+    whole = Ragged(padded.flatten(0, 1), np.full(count, width))
+    return whole if (lengths == width).all() else whole.windows(whole.starts, lengths)
+
+
+def _from_list(items: list[Any], lengths: Any, channels_first: bool) -> Ragged:
+    if not items:
+        raise ValueError("the list of sequences is empty")
+    parts: list[Any] = []
+    for number, item in enumerate(items):
+        part = _as_floats(item, f"sequence {number}")
+        shape = tuple(part.shape)
+        if part.ndim not in (1, 2):
+            hint = ". Put a single sequence in a list" if part.ndim == 0 else ""
+            raise ValueError(f"sequence {number} has shape {shape}, not (T,) or (T, m){hint}")
+        if 0 in shape:
+            raise ValueError(f"sequence {number} is empty: it has shape {shape}")
+        parts.append(part[:, None] if part.ndim == 1 else part.T if channels_first else part)
+        if parts[-1].shape[1] != parts[0].shape[1]:
+            raise ValueError(
+                f"the channels differ: sequence 0 has shape {tuple(np.shape(items[0]))} and "
+                f"sequence {number} has {shape}. {_TIME_FIRST}"
+            )
+    devices = {part.device for part in parts if isinstance(part, Tensor)}
+    if len(devices) > 1:
+        raise ValueError(f"the sequences are on different devices: {sorted(map(str, devices))}")
+    if devices:
+        device = devices.pop()
+        values = torch.cat([_as_tensor(part).to(device) for part in parts])
+    else:
+        values = _as_tensor(np.concatenate(parts))
+    whole = Ragged(values, np.array([len(part) for part in parts], dtype=np.int64))
+    if lengths is None:
+        return whole
+    return whole.windows(whole.starts, _checked_lengths(lengths, whole.lengths))
+
+
+def _checked_lengths(lengths: Any, widths: np.ndarray) -> np.ndarray:
+    given = to_host(lengths) if isinstance(lengths, Tensor) else np.asarray(lengths)
+    if given.shape != widths.shape or given.dtype.kind not in "iuf":
+        raise ValueError(
+            f"lengths must hold one whole number for each of the {len(widths)} sequences; "
+            f"got shape {given.shape} and dtype {given.dtype}"
+        )
+    bad = ~((given >= 1) & (given <= widths) & (given == given.round()))
+    if bad.any():
+        number = bad.argmax()
+        raise ValueError(
+            f"lengths gives {given[number]} for sequence {number}; it must be a whole number from "
+            f"1 to {widths[number]}, as a sequence cannot be empty or outrun its array"
+        )
+    return given.astype(np.int64)
+
+
+def _without_gaps(batch: Ragged, missing: str) -> Ragged:
+    # A sum is finite only if every term is, and needs no mask as large as the input.
+    if is_vmapped(batch.values) or batch.values.sum().isfinite():
+        return batch
+    present = to_host(batch.values.isfinite())
+    complete = present.all(axis=1)
+    if complete.all():
+        return batch
+    owners = batch.owners()
+    if missing == "error":
+        row = int(complete.argmin())
+        channel = int(present[row].argmin())
+        kind = "NaN" if batch.values[row, channel].isnan() else "an infinity"
+        raise ValueError(
+            f"sequence {owners[row]} has {kind} at step {row - batch.starts[owners[row]]}, "
+            f"channel {channel} (counting from 0). The estimators take missing='drop' or "
+            "missing='interpolate'"
+        )
+    if missing == "drop":
+        lengths = np.bincount(owners[complete], minlength=len(batch))
+        if not lengths.all():
+            raise ValueError(f"sequence {lengths.argmin()} is empty without its missing values")
+        return Ragged(batch.values[batch.index(complete)], lengths)
+
+    values = batch.values.detach().cpu().double().numpy().copy()
+    for number in np.unique(owners[~complete]):
+        rows = slice(batch.starts[number], batch.starts[number] + batch.lengths[number])
+        for channel in np.flatnonzero(~present[rows].all(axis=0)):
+            known = np.flatnonzero(present[rows, channel])
+            if not len(known):
+                raise ValueError(f"sequence {number} has no value in channel {channel}")
+            column = values[rows, channel]
+            column[:] = np.interp(np.arange(len(column)), known, column[known])
+    return batch.with_values(torch.from_numpy(values).to(batch.values))
