@@ -108,7 +108,7 @@ def _parse(
             skipinitialspace=source.spaced,
             header=None,
             names=range(width),
-            dtype=dict.fromkeys(text, "category"),
+            dtype=dict.fromkeys(text, object),
             keep_default_na=False,
             na_values={j: MISSING for j in range(width) if j not in text},
             decimal=decimal or ".",

@@ -41,6 +41,8 @@ def read_nested(table: Table, nested: list[int], options: ReadOptions) -> Sequen
     scalars = ["" if j in nested else name for j, name in enumerate(names)]
     ignored = [j + 1 for j in find(options.ignore, names, "ignore")]
     roles = assign([*scalars, ""], replace(options, time="", channels=None, ignore=ignored))
+    if wrong := [j for j in (*nested, len(names)) if j in roles.id or j == roles.label]:
+        raise ValueError(f"field {table.title(min(wrong))} cannot be an id or a label")
 
     sequences = [_sequence(table, i, columns, options) for i in range(len(table.frame))]
     parts = [

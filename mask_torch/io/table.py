@@ -52,8 +52,10 @@ class Table:
 
     def blank_rows(self) -> np.ndarray:
         """The positions of the rows that hold nothing."""
-        rows = np.flatnonzero(_blank(self.frame[0]))
-        for j in range(1, self.frame.shape[1]):
+        # Numbers are quicker to test than text, and usually leave no row to test further.
+        first, *rest = np.argsort([kind.kind == "O" for kind in self.frame.dtypes], kind="stable")
+        rows = np.flatnonzero(_blank(self.frame[first]))
+        for j in rest:
             if not len(rows):
                 break
             rows = rows[_blank(self.frame[j].iloc[rows])]
@@ -72,20 +74,24 @@ class Table:
         """The given columns as float64 (rows, columns)."""
         values = np.empty((len(self.frame), len(columns)))
         for k, j in enumerate(columns):
-            if self.is_text(j):
-                i = self.first_filled(j)
+            try:
+                values[:, k] = to_numbers(self.frame[j], self.decimal, self.where(j))
+            except ValueError as error:
+                if not str(error).endswith("is not a number"):
+                    raise
                 raise ValueError(
-                    f"{self.where(j)(i)}: {quote(self.frame[j].iloc[i])} is not a number; if this "
-                    f"column is no channel, use --ignore {self.title(j)}, name the channels with "
-                    "--channels, or give it a role with --id, --time or --label"
-                )
-            values[:, k] = to_numbers(self.frame[j], self.decimal, self.where(j))
+                    f"{error}; if this column is no channel, use --ignore {self.title(j)}, name "
+                    "the channels with --channels, or give it a role with --id, --time or --label"
+                ) from None
         return values
 
     def texts(self, j: int) -> tuple[np.ndarray, list[str]]:
         """Column j as a code a row, and the texts behind the codes in order of appearance."""
-        codes, cells = pd.factorize(self.frame[j], use_na_sentinel=False)
-        written = ["" if pd.isna(cell) else as_text(cell) for cell in cells]
+        codes, cells = pd.factorize(self.frame[j])
+        written = [as_text(cell) for cell in cells.to_numpy(dtype=object)]
+        if (null := codes < 0).any():
+            codes[null] = len(written)
+            written.append("")
         # Cells of different types, such as 1 and "1", may read the same.
         position = {text: i for i, text in enumerate(dict.fromkeys(written))}
         if len(position) < len(written):
@@ -106,8 +112,6 @@ def as_text(cell: object) -> str:
 
 def _blank(column: pd.Series) -> np.ndarray:
     blank = column.isna()
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        blank |= column.isin([text for text in column.cat.categories if not str(text).strip()])
-    elif column.dtype.kind == "O":
+    if column.dtype.kind == "O":
         blank |= column.isin(["", " "])
     return blank.to_numpy(dtype=bool)

@@ -101,7 +101,8 @@ def _leading_role(
     if j == 0 and _is_index(table):
         return "id" if may_be_id else None
     if table.is_text(j) and not is_date(cells[0]):
-        ucr = table.header is None and table.label_first and not table.is_text(j + 1)
+        last_text = j + 1 == table.frame.shape[1] or not table.is_text(j + 1)
+        ucr = table.header is None and table.label_first and last_text
         if may_be_id and distinct and not (ucr and may_be_label):
             return "id"
         return "label" if may_be_label else None
