@@ -154,20 +154,31 @@ def with_cautions(data: SequenceData, options: ReadOptions) -> SequenceData:
         data.warnings.append(f"separate sequences share an id: {listing(shared, 3)}")
     if data.labels is not None and (unlabelled := int((data.labels == "").sum())):
         data.warnings.append(f"no label for {count(unlabelled, 'sequence')}")
+    names = [] if data.labels is None else list(dict.fromkeys(data.labels.tolist()))
+    uses = Counter(map(_folded, names))
+    if alike := [name for name in names if uses[_folded(name)] > 1]:
+        data.warnings.append(f"labels that look alike are kept apart: {listing(alike)}")
     return data
 
 
 def _aligned(part: SequenceData, model: SequenceData) -> list[np.ndarray]:
-    same_names = sorted(part.channels) == sorted(model.channels)
+    ours, theirs = part.channels, model.channels
+    if sorted(ours) != sorted(theirs) and len(set(map(_folded, theirs))) == len(theirs):
+        ours, theirs = list(map(_folded, ours)), list(map(_folded, theirs))
+    same_names = sorted(ours) == sorted(theirs)
     if len(part.channels) != len(model.channels) or (part.named_channels and not same_names):
         raise ValueError(
             f"{part.sources[0]} has the channels {listing(part.channels)} but {model.sources[0]} "
             f"has {listing(model.channels)}; choose common ones with --channels"
         )
-    if not part.named_channels or part.channels == model.channels:
+    if not part.named_channels or ours == theirs:
         return part.sequences
-    order = [part.channels.index(name) for name in model.channels]
+    order = [ours.index(name) for name in theirs]
     return [sequence.take(order, axis=1) for sequence in part.sequences]
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().strip()
 
 
 def _trim(sequence: np.ndarray) -> np.ndarray:

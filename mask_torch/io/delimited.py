@@ -1,6 +1,7 @@
 """CSV, TSV and the text forms of the UCR archive. The first lines tell pandas how to parse."""
 
 import csv
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -75,6 +76,8 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
             decimal = decimal_mark(commas) or ("," if commas and source.sep == ";" else None)
             if decimal == ",":
                 return parse(width, decimal)
+        if decimal is None and source.sep == ";":
+            _check_points([row for row in sample if row.number >= top.start], numeric[:50])
         note = f"separated by {_SEPARATORS.get(source.sep, quote(source.sep))}"
         note = ("one column" if width == 1 else note) + (", decimal comma" * (decimal == ","))
         first = path.suffix.lower() != ".csv"
@@ -179,6 +182,17 @@ def _head(rows: Iterator[Row], most: int) -> list[Row]:
         if size > _SAMPLE_CHARACTERS and len(sample) > 3:
             break
     return sample
+
+
+def _check_points(rows: list[Row], columns: list[int]) -> None:
+    """Refuse "1.234" where no other number shows the mark: semicolons suggest a decimal comma."""
+    for number, cells in rows:
+        for cell in (cells[j].strip() for j in columns if j < len(cells)):
+            if re.fullmatch(r"[-+]?\d+\.\d{3}", cell):
+                raise ValueError(
+                    f"line {number}: the point in {quote(cell)} may mark decimals or thousands; "
+                    "say which with --decimal . or --decimal ,"
+                )
 
 
 def _check_one_column(source: _Source, sample: list[Row], top: Top, options: ReadOptions) -> None:

@@ -3,6 +3,7 @@
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from mask_torch.io.data import listing, quote
@@ -26,6 +27,12 @@ def read_excel(path: Path, options: ReadOptions) -> Table:
             sheet, others = _choose_sheet(book, options.sheet)
             frame = _cells(book, sheet)
     top = find_header(_sample(frame, SAMPLE_ROWS + (options.header or 0)), options.header, "row")
+    # pandas gives "" for an empty cell, and NaN for any error, without saying which.
+    if len(errors := np.argwhere(frame.isna().to_numpy()) + 1):
+        top.warnings.append(
+            f"row {errors[0, 0]}, column {errors[0, 1]}: an error such as #DIV/0! or #N/A is read "
+            f"as a missing value ({len(errors):,} in all)"
+        )
     if others:
         top.warnings.append(f"sheets without a table are left out: {listing(others)}")
     return Table(

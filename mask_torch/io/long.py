@@ -26,6 +26,10 @@ def read_long(table: Table, roles: Roles, options: ReadOptions) -> SequenceData:
     labels = None if roles.label is None else _labels(table, roles.label, groups, ids)
     if times is None and options.time is None:
         _warn_of_order(table, steps, columns, bool(roles.id))
+    if times is not None and "(dates" not in order:
+        _warn_of_wrapping(table, groups[:100_000], times[:100_000])
+    if roles.label is None and options.label is None and options.channels is None:
+        _warn_of_label(table, steps, columns)
 
     parts = [
         f"id {', '.join(map(table.title, roles.id))}" if roles.id else "no id, so one sequence",
@@ -175,3 +179,27 @@ def _warn_of_order(table: Table, steps: Steps, columns: list[int], several: bool
         )
     elif several:
         table.warnings.append("no time column, so steps keep the row order; name one with --time")
+
+
+def _warn_of_wrapping(table: Table, groups: np.ndarray, times: np.ndarray) -> None:
+    """A few falls among rising times suggest a clock that passes midnight, or 31012024."""
+    rows = np.argsort(groups, kind="stable")
+    within = np.diff(groups[rows]) == 0
+    falls = rows[1:][within & (times[rows[1:]] < times[rows[:-1]])]
+    if 0 < 5 * len(falls) <= within.sum():
+        table.warnings.append(
+            f"{table.row(int(falls.min()))}: the time falls, and the rows are sorted by it; if it "
+            'starts again there, as a clock does at midnight, keep their order with --time ""'
+        )
+
+
+def _warn_of_label(table: Table, steps: Steps, columns: list[int]) -> None:
+    head = Steps(*(part[:10_000] for part in steps))
+    changes = _changes(head)
+    static = (changes == 0).all(axis=0) & (head.values != head.values[0]).any(axis=0)
+    if len(columns) > 1 and len(changes) > 3 and static.any():
+        title = table.title(columns[int(static.argmax())])
+        table.warnings.append(
+            f"column {title} changes only between sequences and is read as a channel; if it is "
+            f"the label, use --label {title}"
+        )

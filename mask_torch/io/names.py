@@ -13,7 +13,8 @@ NAMES = {
     "id": (
         "sequenceid seriesid seqid uniqueid tsid timeseriesid",
         "id sequence series instance instances",
-        "case recording trial run session subject participant patient user name file filename",
+        "case recording trial run session subject participant patient user name file filename "
+        "ticker symbol station store",
     ),
     "time": (
         "time timestamp timestamps datetime date times timepoint timepoints",

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mask_torch.io.data import quote
-from mask_torch.io.numbers import is_missing, is_number, to_numbers
+from mask_torch.io.numbers import decimal_mark, is_missing, is_number, to_numbers
 
 
 @dataclass
@@ -73,15 +73,18 @@ class Table:
     def numbers(self, columns: list[int]) -> np.ndarray:
         """The given columns as float64 (rows, columns)."""
         values = np.empty((len(self.frame), len(columns)))
+        head = self.frame[columns[:50]].iloc[:200].to_numpy(dtype=object).flat
+        decimal = self.decimal or decimal_mark(cell for cell in head if isinstance(cell, str))
         for k, j in enumerate(columns):
             try:
-                values[:, k] = to_numbers(self.frame[j], self.decimal, self.where(j))
+                values[:, k] = to_numbers(self.frame[j], decimal, self.where(j))
             except ValueError as error:
                 if not str(error).endswith("is not a number"):
                     raise
                 raise ValueError(
-                    f"{error}; if this column is no channel, use --ignore {self.title(j)}, name "
-                    "the channels with --channels, or give it a role with --id, --time or --label"
+                    f"{error}; correct it or, if this column is no channel, use --ignore "
+                    f"{self.title(j)}, name the channels with --channels, or give it a role with "
+                    "--id, --time or --label"
                 ) from None
         return values
 
@@ -113,5 +116,5 @@ def as_text(cell: object) -> str:
 def _blank(column: pd.Series) -> np.ndarray:
     blank = column.isna()
     if column.dtype.kind == "O":
-        blank |= column.isin(["", " "])
+        blank |= column.isin(["", " ", "-"])
     return blank.to_numpy(dtype=bool)

@@ -12,9 +12,11 @@ from mask_torch.io.numbers import is_number, to_numbers
 
 Where = Callable[[int], str]
 
+_MISSING = "the time is missing; fill it in, or delete the row if it is a total or a remark"
 _ISO = r"\d{4}-\d\d-\d\d"
 _ZONED = r".*\d:\d\d(?:[.,]\d+)? ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)"
 _DATE = r"^(\d{1,4})([./-]) ?(\d{1,2})[./-] ?(\d{4}|\d\d?)(?:,?[ T]+(\S.*))?$"
+_EAST_ASIAN = r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일] *"
 _CLOCK = r"(?i)^(\d+):(\d\d)(?::(\d\d))?([.,]\d+)?(?:\s*([ap])\.?m\.?)?$"
 _MONTH = r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _SPELLED = rf"(?i)(?:\d\d?\.?[ -])?(?:{_MONTH[4:]})[a-z]*\.?[ -]\d.*"
@@ -34,7 +36,7 @@ def time_keys(
 ) -> tuple[np.ndarray, str]:
     """Numbers that sort as the times in `column` do, and a phrase for what the times are."""
     if (blank := column.isna().to_numpy()).any():
-        raise ValueError(f"{where(int(blank.argmax()))}: the time is missing")
+        raise ValueError(f"{where(int(blank.argmax()))}: {_MISSING}")
     if column.dtype.kind in "iuf":
         return column.to_numpy(), "numbers"
     if column.dtype.kind in "mM":
@@ -57,7 +59,7 @@ def time_keys(
     if is_number(str(cells.iloc[0])):
         keys, kind = to_numbers(cells, decimal, first_use), "numbers"
         if np.isnan(keys).any():
-            raise ValueError(f"{first_use(int(np.isnan(keys).argmax()))}: the time is missing")
+            raise ValueError(f"{first_use(int(np.isnan(keys).argmax()))}: {_MISSING}")
     else:
         keys, kind = _text_keys(cells.astype(str).str.strip(), first_use, date_order)
     return keys[codes], kind
@@ -81,7 +83,14 @@ def _plain_iso(column: pd.Series) -> np.ndarray | None:
 
 def _text_keys(texts: pd.Series, where: Where, date_order: str | None) -> tuple[np.ndarray, str]:
     first = texts.iloc[0]
-    if re.match(_CLOCK, first):
+    if re.match(_EAST_ASIAN, first):
+        texts = texts.str.replace(_EAST_ASIAN, r"\1/\2/\3 ", regex=True).str.strip()
+        keys, kind = _dates(texts, where, date_order)
+    elif re.match(r"\d{8}T\d{4}", first):
+        keys, kind = _instants(texts), "dates"
+    elif re.match(r"-?\d+ days? \+?\d+:", first):
+        keys, kind = pd.to_timedelta(texts, errors="coerce"), "durations"
+    elif re.match(_CLOCK, first):
         keys, kind = _clock(texts), "clock times within one day"
     elif re.match(_DATE, first) or re.search(_MONTH, first) or re.match(_ISO, first):
         keys, kind = _dates(texts, where, date_order)
@@ -90,13 +99,13 @@ def _text_keys(texts: pd.Series, where: Where, date_order: str | None) -> tuple[
     if (unread := keys.isna().to_numpy()).any():
         i = int(unread.argmax())
         if not texts.iloc[i]:
-            raise ValueError(f"{where(i)}: the time is missing")
+            raise ValueError(f"{where(i)}: {_MISSING}")
         like = f" like {quote(first)}" if i else ""
         raise ValueError(
             f"{where(i)}: {quote(texts.iloc[i])} is not a time{like}; correct it, name another "
             'column with --time, or keep the order of the rows with --time ""'
         )
-    return keys.array.view("int64") if keys.dtype.kind == "M" else keys.to_numpy(), kind
+    return keys.array.view("int64") if keys.dtype.kind in "mM" else keys.to_numpy(), kind
 
 
 def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.Series, str]:

@@ -51,6 +51,12 @@ def read_wide(table: Table, roles: Roles, options: ReadOptions) -> SequenceData:
         raise ValueError(f"{table.where(id_columns[0])(blank[0])}: the id is missing")
     if (empty := np.isnan(values).all(axis=1)).any():
         raise ValueError(f"{table.row(int(empty.argmax()))}: the sequence has no values")
+    if label is None and options.label is None and _ends_in_classes(values):
+        title = table.title(columns[-1])
+        table.warnings.append(
+            f"column {title} alone holds whole numbers, and is read as the last step; if it is "
+            f"the label, use --label {title}"
+        )
     parts = [
         f"id {', '.join(map(table.title, id_columns))}" if id_columns else "no id",
         "no label" if label is None else f"label {table.title(label)}",
@@ -82,6 +88,13 @@ def read_columns(table: Table, roles: Roles, options: ReadOptions) -> SequenceDa
     sequences = [column[np.isnan(column).argmin() :, None] for column in steps.values.T]
     note = f"one sequence a column, from its first value on, {table.note}; {order}"
     return assemble(sequences, note, ids=names, padded=True)
+
+
+def _ends_in_classes(values: np.ndarray) -> bool:
+    """Whether the last column holds a few whole numbers, in a table of fractions."""
+    first, last = values[:, :-1][:, :2], values[:, -1]
+    fractions = (first > np.floor(first)).any()
+    return bool(fractions and (last == last.round()).all() and 1 < len(set(last)) <= len(last) / 2)
 
 
 def _is_index(table: Table) -> bool:

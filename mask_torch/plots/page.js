@@ -60,7 +60,7 @@
 
   // Shapes, unlike a trace, can change without redrawing every point.
   function rings() {
-    return shown.map((i, rank) => {
+    const ring = (i, rank, color, halo) => {
       const radius = rank === 0 ? 10 : 7;
       return {
         type: "circle",
@@ -72,9 +72,11 @@
         x1: radius,
         y0: -radius,
         y1: radius,
-        line: { color: INK, width: rank === 0 ? 2.5 : 1 },
+        line: { color, width: halo + (rank === 0 ? 2.5 : 1) },
       };
-    });
+    };
+    const halos = shown.map((i, rank) => ring(i, rank, "#fff", 4)); // for crowds of dark points
+    return [...halos, ...shown.map((i, rank) => ring(i, rank, INK, 0))];
   }
 
   function drawMap() {

@@ -46,6 +46,13 @@ def test_a_workbook_with_a_title_a_margin_and_a_sheet_of_notes(tmp_path):
     assert "'notes'" in data.warnings[0]
 
 
+def test_a_workbook_with_dashes_for_units_numbers_as_text_and_an_error(tmp_path):
+    rows = [["id", "t1", "t2"], [None, "-", "-"], ["a", "0,5", "8,125"], ["b", 1, "#DIV/0!"]]
+    data = read(workbook(tmp_path, data=rows))
+    assert values(data) == [[0.5, 8.125], [1]]
+    assert "row 4, column 3: an error" in data.warnings[0]
+
+
 def test_several_tables_in_a_workbook(tmp_path):
     path = workbook(tmp_path, good=ROWS, bad=[["Title"], *ROWS, ["b", ROWS[1][1], 2, "high"]])
     with pytest.raises(ValueError, match="'good', 'bad' with --sheet"):
@@ -216,6 +223,12 @@ def test_files_must_share_their_channels(tmp_path):
     write_all(tmp_path, {"a.csv": "t,x\n1,2\n", "b.csv": "t,z\n1,2\n"})
     with pytest.raises(ValueError, match=r"b.csv has the channels 'z' but .*a.csv has 'x'"):
         read([tmp_path / "a.csv", tmp_path / "b.csv"])
+
+
+def test_channels_are_matched_by_name_in_any_letter_case(tmp_path):
+    write_all(tmp_path, {"a.csv": "t,x,y\n0,1,2\n", "b.csv": "T,Y,X\n0,4,3\n"})
+    data = read(tmp_path)
+    assert (data.channels, values(data)) == (["x", "y"], [[[1], [2]], [[3], [4]]])
 
 
 def test_paths_that_hold_no_sequences(tmp_path):

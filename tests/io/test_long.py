@@ -81,6 +81,9 @@ def test_reads_like_the_clean_file(tmp_path, form):
         ("2023Q4", "2024Q1", "2024Q2"),
         ("9:59:58", "10:00:00", "10:00:00.5"),
         ("12:30 am", "11:00 am", "1:00 pm"),
+        ("20231231T235959", "20240101T090000", "20240101T100000"),
+        ("2023年12月31日", "2024年1月2日 9:00", "2024年1月10日"),
+        ("0 days 23:00:00", "2 days 00:00:00", "10 days 00:00:00.5"),
         ("day 2", "day 9", "day 10"),
         ("01/02/2024", "01/03/2024", "01/04/2024"),  # the same order, whichever comes first
     ],
@@ -116,6 +119,7 @@ TRIALS = "subject,trial,time,x\n1,1,0,1\n1,1,1,2\n1,2,0,3\n1,2,1,4\n"
         (TRIALS, "'subject', 'trial'.*--id", {"id": "subject,trial"}, [[1, 2], [3, 4]]),
         ('id,t,x\na,1,"1,234"\na,2,5\n', "line 2.*--decimal", {"decimal": "."}, [[1234, 5]]),
         ("id\tt\tx\na\t1\t1,234\na\t2\t5\n", "--decimal", {"decimal": ","}, [[1.234, 5]]),
+        ("id;t;x\na;1;999\na;2;1.234\n", "line 3.*--decimal", {"decimal": ","}, [[999, 1234]]),
         ("id,t,class,x\na,1,u,1\na,2,v,2\n", "line 3.*two labels", {"label": ""}, [[1, 2]]),
         ("id,t,x\n1,1,5\n2,2,6\n", "own id.*--id", {"id": ""}, [[5, 6]]),
         ("id,t,x\na,dawn,5\na,dusk,6\n", "line 2.*--time", {"time": ""}, [[5, 6]]),
@@ -211,6 +215,26 @@ def test_an_unrecognised_time_column_draws_a_warning(tmp_path):
     assert caught[0].filename == __file__
 
 
+@pytest.mark.parametrize(
+    "times",
+    [
+        "22:00 22:30 23:00 23:30 00:00 00:30",
+        "28012024 29012024 30012024 31012024 01022024 02022024",
+        "2024.6 2024.7 2024.8 2024.9 2024.10 2024.11",
+    ],
+)
+def test_a_time_that_starts_again_draws_a_warning(tmp_path, times):
+    text = lines("id,time,x", *(f"a,{time},{i}" for i, time in enumerate(times.split())))
+    assert "line 6: the time falls" in read_text(tmp_path, text).warnings[0]
+    assert values(read_text(tmp_path, text, time="")) == [[0, 1, 2, 3, 4, 5]]
+
+
+def test_an_unrecognised_label_column_draws_a_warning(tmp_path):
+    text = lines("id,t,x,y", *(f"s{n},{t},{t},{n}" for n in range(2) for t in range(3)))
+    assert "--label 'y'" in read_text(tmp_path, text).warnings[0]
+    assert read_text(tmp_path, text, label="y").warnings == []
+
+
 @pytest.mark.parametrize("exact_below", [0, 2**25])
 def test_what_only_late_rows_show(tmp_path, monkeypatch, exact_below):
     monkeypatch.setattr(delimited, "_EXACT_BELOW", exact_below)
@@ -218,7 +242,7 @@ def test_what_only_late_rows_show(tmp_path, monkeypatch, exact_below):
     data = read_text(tmp_path, text + "a;300;2.000;0,5;\n")
     assert data.sequences[0][[0, -1]].tolist() == [[1000, 1], [2000, 0.5]]
     with pytest.raises(ValueError, match="line 302: the row has more cells"):
-        read_text(tmp_path, text + "a;300;2;5;7\n")
+        read_text(tmp_path, text + "a;300;2;5;7\n", decimal=",")
 
 
 def test_a_file_that_pandas_parses_in_several_chunks(tmp_path):

@@ -102,6 +102,18 @@ def test_a_totals_row_draws_a_warning(tmp_path):
     assert "'Total' is read as a sequence" in data.warnings[0]
 
 
+def test_labels_in_the_last_column_draw_a_warning(tmp_path):
+    text = "0.1,0.2,1\n0.3,0.4,0\n" * 2
+    assert "--label 3" in read_text(tmp_path, text).warnings[0]
+    assert labels(read_text(tmp_path, text, label="3")) == ["1", "0", "1", "0"]
+
+
+def test_labels_that_differ_in_case_stay_apart_with_a_warning(tmp_path):
+    data = read_text(tmp_path, "id,label,t0,t1\na,walk,1,2\nb,Walk,3,4\n")
+    assert labels(data) == ["walk", "Walk"]
+    assert "'walk', 'Walk'" in data.warnings[0]
+
+
 def test_a_column_a_sequence(tmp_path):
     text = ",north,south\n2024-01-03,3,\n2024-01-01,1,\n2024-01-02,2,5\n"
     assert "--layout" in read_text(tmp_path, text).warnings[0]
