@@ -11,6 +11,8 @@ gradients counts. Gradients need to be right only along the unit sphere that z l
 at all for the a of a first step, which is always 0.
 """
 
+import warnings
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 
@@ -34,12 +36,62 @@ def is_one_layer_relu(cell: Cell) -> bool:
     return cell.n_layers == 1 and not cell.erf
 
 
-def choose(requested: str, device: torch.device, cell: Cell) -> str:
+def choose(requested: str, device: torch.device, cell: Cell, gradients: bool = False) -> str:
+    """The name of the back end to run. `gradients` says whether a backward pass may follow."""
     if requested == "numba" and device.type != "cpu":
         raise ValueError(f"backend='numba' runs on the CPU, and the input is on {device}")
-    if requested == "auto":
-        return "numba" if device.type == "cpu" else "torch"
-    return requested
+    # Triton's gradients are added up atomically, in whatever order the tiles finish.
+    must_repeat = gradients and torch.are_deterministic_algorithms_enabled()
+    if requested == "triton":
+        _require_triton(device)
+        if not is_one_layer_relu(cell):
+            return "torch"
+        if must_repeat:
+            raise ValueError(
+                "backend='triton' has no deterministic gradient, and "
+                "torch.use_deterministic_algorithms is on: use backend='auto' or 'torch'"
+            )
+    if requested != "auto":
+        return requested
+    if device.type == "cpu":
+        return "numba"
+    covered = device.type == "cuda" and is_one_layer_relu(cell) and not must_repeat
+    return "triton" if covered and _triton_works(device) else "torch"
+
+
+def _import_triton() -> ModuleType:
+    try:
+        return load("triton")
+    except ImportError as error:
+        raise ValueError(
+            f"backend='triton' needs Triton 3.6 or newer, which cannot be imported ({error}): "
+            "pip install triton"
+        ) from error
+
+
+def _require_triton(device: torch.device) -> None:
+    module = _import_triton()
+    if device.type != "cuda" and not (device.type == "cpu" and module.INTERPRETED):
+        raise ValueError(
+            f"backend='triton' runs on a CUDA device, and the input is on {device}: "
+            "move it there, or use backend='auto'"
+        )
+
+
+@cache
+def _triton_works(device: torch.device) -> bool:
+    try:
+        _import_triton()
+        import_module(f"{__name__}.fused_gpu.self_check").verify(device)
+    except Exception as error:  # Triton, its assembler and its C compiler share no error class.
+        warnings.warn(
+            f"using the slower torch ops on {device}, as the Triton back end failed its check: "
+            f"{error}. backend='torch' chooses them without this warning.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+        return False
+    return True
 
 
 def cell_sums(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell, requested: str) -> Tensor:
@@ -51,8 +103,9 @@ def cell_sums(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell, requested: str
                 "use backend='auto' or 'torch'"
             )
         return torch_ops.forward(x, y, pairing, cell)
-    name = choose(requested, x.values.device, cell)
-    if torch.is_grad_enabled() and (x.values.requires_grad or y.values.requires_grad):
+    gradients = torch.is_grad_enabled() and (x.values.requires_grad or y.values.requires_grad)
+    name = choose(requested, x.values.device, cell, gradients)
+    if gradients:
         # Imported late: the first call of a custom operator loads torch's compiler.
         from mask_torch.kernel.backends.operator import differentiable_sums
 
