@@ -1,6 +1,6 @@
 """Time `read_sequences` on a long CSV file, as a ratio to `pandas.read_csv` alone.
 
-python -m experiments.read_speed [--rows 5000000] [--repeats 3]
+python -m experiments.read_speed [--rows 5000000] [--repeats 2]
 """
 
 import argparse
@@ -45,7 +45,7 @@ def seconds(read: Callable[[Path], object], path: Path) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
     print(f"{args.rows:,} rows, pandas {pd.__version__}, best of {args.repeats}\n")
     print("| file | MB | read_csv (s) | read_sequences (s) | ratio |\n|" + " --- |" * 5)

@@ -1,6 +1,7 @@
 """Results as CSV."""
 
 import csv
+import io
 import os
 import re
 import sys
@@ -16,7 +17,7 @@ _HARMLESS = re.compile(r" *([+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?|[+-]) *")
 def write_results(
     path: str | os.PathLike[str] | None, columns: Mapping[str, Collection[Any]]
 ) -> None:
-    """Write equally long columns as CSV: atomically to `path`, or to standard output for None.
+    """Write equally long columns as UTF-8 CSV: atomically to `path`, or to stdout for None.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
@@ -24,6 +25,8 @@ def write_results(
     if len(set(lengths.values())) > 1:
         raise ValueError(f"result columns differ in length: {lengths}")
     if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # so that `> FILE` equals `-o FILE`
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
         _write(sys.stdout, columns)
         return
     with atomic_path(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:

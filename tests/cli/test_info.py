@@ -1,4 +1,5 @@
 import argparse
+import io
 
 import pytest
 
@@ -21,6 +22,14 @@ def test_info_says_how_the_file_was_read(table, capsys):
     assert "semicolons, decimal comma, header on line 2; id 'who'; time 'time'" in lines[1]
     assert "sequence '007', step 1, channel 'x'" in lines[2]
     assert {"'x' -2 1.5 4 1", "'walk' 1", "'007' 'walk' 3 nan 4"} <= set(lines)
+
+
+def test_a_terminal_that_cannot_show_a_name(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("id,t,x\né,1,2\n", encoding="utf-8")
+    stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii", write_through=True)
+    monkeypatch.setattr("sys.stdout", stream)
+    assert main(["info", str(tmp_path / "a.csv")]) == 0
+    assert rb"'\xe9'" in stream.buffer.getvalue()
 
 
 def test_bad_input_gets_one_message(table, capsys):

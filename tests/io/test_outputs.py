@@ -1,4 +1,5 @@
 import csv
+import io
 import os
 import stat
 
@@ -70,3 +71,10 @@ def test_standard_output(capsys):
     assert capsys.readouterr().out == "id,cluster\na,0\nb,1\n"
     with pytest.raises(ValueError, match="differ in length"):
         write_results(None, {"id": ["a"], "cluster": []})
+
+
+def test_standard_output_is_utf8_in_any_locale(monkeypatch):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    monkeypatch.setattr("sys.stdout", stream)
+    write_results(None, {"id": ["é"]})
+    assert stream.buffer.getvalue() == "id\né\n".encode()

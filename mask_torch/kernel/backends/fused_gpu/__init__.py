@@ -7,7 +7,7 @@ import triton
 from torch import Tensor
 
 from mask_torch.kernel.backends.fused_gpu import adjoint, primal
-from mask_torch.kernel.backends.fused_gpu.blocks import Block, blocks
+from mask_torch.kernel.backends.fused_gpu.blocks import Block, plan
 from mask_torch.kernel.settings import Cell, Pairing
 from mask_torch.ragged import Ragged
 
@@ -25,7 +25,7 @@ FIT_TILES = INTERPRETED
 def forward(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> Tensor:
     result = x.values.new_zeros((len(x),) if pairing == "paired" else (len(x), len(y)))
     x_values, y_values = _layouts(x, y)
-    for block in blocks(x, y, pairing, cell.last):
+    for block in plan(x, y, pairing, cell.last):
         settings = _settings("forward", x_values, block, pairing, cell)
         parts = x_values.new_empty(len(block.lane_table), block.n_rows, dtype=torch.float64)
         totals = []
@@ -54,7 +54,7 @@ def backward(
     x_total, y_total = (v.new_zeros(v.shape, dtype=torch.float64) for v in (x_values, y_values))
     height = min(x.lengths.max(), y.lengths.max()) if cell.last else x.lengths.max()
     depth = STRIP + -(-int(height) // STRIP)
-    for block in blocks(x, y, pairing, cell.last):
+    for block in plan(x, y, pairing, cell.last):
         settings = _settings("backward", x_values, block, pairing, cell)
         shape = depth, 2, settings["ROWS"], settings["LANES"]
         room = TAPE_BYTES // (torch.Size(shape).numel() * x_values.itemsize)

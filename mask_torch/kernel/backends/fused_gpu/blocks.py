@@ -11,6 +11,7 @@ from mask_torch.ragged import Ragged
 
 DIAGONALS = 2**24  # of one launch, each of which leaves a float64 sum
 WIDTH = 2**16  # lanes of one launch, unless one sequence has more
+INT32_STEPS = 2**30  # below this, the tables and the sum of any two of their entries fit int32
 
 
 class Block(NamedTuple):
@@ -25,13 +26,12 @@ class Block(NamedTuple):
     skew: int  # only the pairs with row + skew <= column are wanted
 
 
-def blocks(x: Ragged, y: Ragged, pairing: Pairing, last: bool) -> Iterator[Block]:
+def plan(x: Ragged, y: Ragged, pairing: Pairing, last: bool) -> Iterator[Block]:
     x_order = np.argsort(x.lengths, kind="stable")
     y_order = np.argsort(y.lengths, kind="stable") if pairing == "cross" else x_order
     # The "last" readout needs only the diagonal that ends where both sequences do.
     counts = np.ones_like(y_order) if last else y.lengths[y_order]
-    # A lag plus a step of x must fit.
-    dtype = np.int32 if len(x.values) + len(y.values) < 2**30 else np.int64
+    dtype = np.int32 if len(x.values) + len(y.values) < INT32_STEPS else np.int64
 
     for group in _groups(counts, DIAGONALS // 16 if pairing == "paired" else WIDTH):
         columns, offsets = y_order[group], np.concatenate([[0], np.cumsum(counts[group])])

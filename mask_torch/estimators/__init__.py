@@ -1,0 +1,1 @@
+"""Kernel methods in scikit-learn's conventions."""
