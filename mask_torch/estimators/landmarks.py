@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dpstrf
+from scipy.linalg.lapack import dpstrf, dtrtri
 from sklearn.cluster import kmeans_plusplus
 
 from mask_torch.estimators.mixture import Mixture
@@ -26,24 +25,24 @@ class Basis:
         return mixture.project(x, self.references, self.projection)
 
 
-def factorise(gram: np.ndarray, dtype: str) -> tuple[np.ndarray, np.ndarray]:
-    """Pivoted Cholesky: independent rows of `gram`, and features (N, rank) that reproduce it.
+def spanned_by(gram: np.ndarray, dtype: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Pivoted Cholesky: independent sequences, the projection of their kernel, and all features.
 
     A sequence that the others explain to within the kernel's rounding is left out, as a
     duplicate is.
     """
-    rounding = (1e-5 if dtype == "float32" else 1e-9) * gram.diagonal().mean()
-    factor, pivots, rank, _ = dpstrf(gram.astype(np.float64), tol=rounding, lower=True)
+    rounding = (1e-5 if dtype == "float32" else 1e-9) * gram.diagonal().mean(dtype=np.float64)
+    factor, pivots, rank, _ = dpstrf(gram.astype(np.float64).T, rounding, True, overwrite_a=True)
     if not rank:
         raise ValueError("the kernel is zero for every sequence: give sigma_b a value above 0")
-    return pivots[:rank] - 1, np.tril(factor[:, :rank])[np.argsort(pivots)]
+    factor = np.tril(factor[:, :rank])
+    projection = dtrtri(factor[:rank].T)[0]
+    return pivots[:rank] - 1, projection, factor[np.argsort(pivots)]
 
 
-def spanned_by(x: Ragged, gram: np.ndarray, dtype: str) -> tuple[Basis, np.ndarray]:
-    """The basis of `x`, whose Gram matrix is `gram`, and the features of `x` in it."""
-    kept, features = factorise(gram, dtype)
-    inverse = solve_triangular(features[kept], np.eye(len(kept)), lower=True)
-    return Basis(x[kept], inverse.T), features
+def basis_of(mixture: Mixture, x: Ragged) -> Basis:
+    kept, projection, _ = spanned_by(mixture.matrix(x), mixture.dtype)
+    return Basis(x[kept], projection)
 
 
 def choose_landmarks(mixture: Mixture, x: Ragged, count: int, rng: np.random.RandomState) -> Basis:
@@ -55,9 +54,9 @@ def choose_landmarks(mixture: Mixture, x: Ragged, count: int, rng: np.random.Ran
         size = min(len(x), max(count, min(_POOL * count, _MOST_CANDIDATES)))
         pool = x[rng.choice(len(x), size, replace=False)]
         pilot = pool[: max(1, count // _POOL)]
-        sketch = spanned_by(pilot, mixture.matrix(pilot), mixture.dtype)[0].features(mixture, pool)
+        sketch = basis_of(mixture, pilot).features(mixture, pool)
         x = pool[np.unique(kmeans_plusplus(sketch.astype(np.float64), count, random_state=rng)[1])]
-    return spanned_by(x, mixture.matrix(x), mixture.dtype)[0]
+    return basis_of(mixture, x)
 
 
 def approximation_error(

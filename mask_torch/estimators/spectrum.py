@@ -36,6 +36,7 @@ class Spectrum:
     axes: Linear  # the coordinates of any sequence
     scores: np.ndarray  # those of the training sequences, (N, axes)
     mean: np.ndarray  # weights on the references that give the kernel with the mean sequence
+    mean_square: float  # the kernel of the mean sequence with itself
 
 
 def chunks(count: int) -> Iterator[slice]:
@@ -67,11 +68,12 @@ def of_gram(x: Ragged, gram: np.ndarray, count: int | None) -> Spectrum:
     vectors *= signs(vectors)
     weights = (vectors - vectors.mean(axis=0)) / np.sqrt(values)
     axes = Linear(x, weights, -means @ weights)
-    return Spectrum(values, total, axes, vectors * np.sqrt(values), np.full(len(x), 1 / len(x)))
+    vectors *= np.sqrt(values)
+    return Spectrum(values, total, axes, vectors, np.full(len(x), 1 / len(x)), means.mean())
 
 
 def of_features(linear: Linear, features: np.ndarray, count: int | None) -> Spectrum:
-    """`features` are those that `linear` gives. They are overwritten."""
+    """`features` are those that `linear` gives."""
     size, width = features.shape
     mean = features.mean(axis=0, dtype=np.float64)
     scatter = np.zeros((width, width))
@@ -81,13 +83,13 @@ def of_features(linear: Linear, features: np.ndarray, count: int | None) -> Spec
     total = float(np.trace(scatter))
     noise = _rounding(features.dtype) * (total / size + mean @ mean) * np.sqrt(size)
     values, vectors = leading(scatter, count, noise)
-    scores = features[:, : len(values)]
+    scores = np.empty((size, len(values)), features.dtype)
     for rows in chunks(size):
         scores[rows] = (features[rows] - mean) @ vectors
     flips = signs(scores)
     scores *= flips
     axes = linear.then(vectors * flips, -mean @ vectors * flips)
-    return Spectrum(values, total, axes, scores, linear.weights @ mean)
+    return Spectrum(values, total, axes, scores, linear.weights @ mean, mean @ mean)
 
 
 def signs(columns: np.ndarray) -> np.ndarray:

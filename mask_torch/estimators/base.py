@@ -1,0 +1,143 @@
+"""What every method shares: its kernel, and the choice between exact and low-rank."""
+
+from copy import copy
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from mask_torch.checks import check_choice, check_flag
+from mask_torch.estimators.budget import announce, count_landmarks
+from mask_torch.estimators.inputs import channel_names
+from mask_torch.estimators.landmarks import choose_landmarks
+from mask_torch.estimators.mixture import Mixture
+from mask_torch.estimators.sequence_kernel import SequenceKernel, sequence_tags
+from mask_torch.estimators.space import Exact, LowRank, Space
+from mask_torch.ragged import Ragged
+from mask_torch.sequences import MISSING
+
+
+class KernelMethod(BaseEstimator):
+    """A method on the kernel of sequences.
+
+    Args:
+        kernel: a `SequenceKernel`, or None for the default one.
+        n_landmarks: None for the exact kernel; a count for Nystrom's approximation; or "auto"
+            to stay exact while that is affordable.
+        random_state: seeds the landmarks and any other random choice.
+        missing, channels_first: as for `SequenceKernel`, where they can be set too.
+
+    Attributes:
+        kernel_: the fitted kernel. Its columns are the training sequences or the landmarks.
+        n_landmarks_: the number of landmarks in use, or None if the kernel is exact.
+    """
+
+    _bytes_a_pair: ClassVar[int]  # at the peak of an exact fit in float32
+    _copies_of_features: ClassVar[float] = 1  # at the peak of a low-rank fit
+    _uses_distance: ClassVar[bool] = False  # Eq. 12 is defined on the normalised kernel
+
+    def __init__(
+        self,
+        *,
+        kernel: SequenceKernel | None,
+        n_landmarks: int | str | None,
+        random_state: Any,
+        missing: str,
+        channels_first: bool,
+    ) -> None:
+        self.kernel, self.n_landmarks, self.random_state = kernel, n_landmarks, random_state
+        self.missing, self.channels_first = missing, channels_first
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those named `kernel__...` also apply to the default kernel."""
+        nested = any(name.startswith("kernel__") for name in params)
+        if nested and params.get("kernel", self.kernel) is None:
+            params["kernel"] = SequenceKernel()
+        return super().set_params(**params)
+
+    def __sklearn_tags__(self) -> Tags:
+        return sequence_tags(super().__sklearn_tags__())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "kernel_")
+
+    @property
+    def _mixture(self) -> Mixture:
+        return self.kernel_._mixture
+
+    def _read_new(self, X: Any, lengths: Any) -> Ragged:
+        check_is_fitted(self)
+        return self._with_input_options(copy(self.kernel_))._read_new(X, lengths)
+
+    def _begin(self, X: Any, lengths: Any) -> "Fit":
+        """Read the training sequences. The estimator changes only in `_finish`."""
+        if self.kernel is not None and not isinstance(self.kernel, SequenceKernel):
+            raise ValueError(f"kernel must be a SequenceKernel or None; got {self.kernel!r}")
+        kernel = SequenceKernel() if self.kernel is None else clone(self.kernel)
+        kernel = self._with_input_options(kernel.set_params(output="kernel"))
+        if self._uses_distance:
+            kernel.set_params(normalize=True)
+        return Fit(self, kernel, kernel._read(X, lengths), channel_names(X))
+
+    def _finish(self, fit: "Fit") -> None:
+        self.kernel_ = fit.kernel
+        self.n_landmarks_ = None if fit.exact else len(fit.kernel._references)
+
+    def _with_input_options(self, kernel: SequenceKernel) -> SequenceKernel:
+        check_choice("missing", self.missing, MISSING)
+        if self.missing != "error":
+            kernel.missing = self.missing
+        if check_flag("channels_first", self.channels_first):
+            kernel.channels_first = True
+        return kernel
+
+
+class Fit:
+    """One call of `fit`, from the checked sequences to their feature space."""
+
+    def __init__(
+        self, method: KernelMethod, kernel: SequenceKernel, x: Ragged, names: list[str] | None
+    ) -> None:
+        self.method, self.kernel, self.x, self.names = method, kernel, x, names
+        self.rng = check_random_state(method.random_state)
+        self.exact = True
+
+    def seed(self) -> int:
+        return int(self.rng.randint(2**31 - 1))
+
+    def space(self) -> Space:
+        count = self.plan()
+        if count is not None:
+            return self.low_rank(count)
+        references = self.keep_all()
+        return Exact(references, self.kernel._mixture.matrix(references))
+
+    def plan(self) -> int | None:
+        """Fit the preparation, and return the number of landmarks, or None to stay exact."""
+        self.kernel._learn(self.x, self.names)
+        mixture, x = self.kernel._mixture, self.x
+        a_pair = self.method._bytes_a_pair
+        a_pair += (np.dtype(mixture.dtype).itemsize - 4) * (a_pair > 0)
+        count = count_landmarks(self.method.n_landmarks, mixture, x, a_pair)
+        if count is None and a_pair:
+            what, cells = f"the exact kernel of {len(x):,} sequences", mixture.cells(*[x.lengths] * 2)
+            advice = "Use landmarks: n_landmarks=256 (--landmarks 256), or 'auto'."
+            announce(mixture, x, what, cells / 2, a_pair * len(x) ** 2, advice)
+        return count
+
+    def keep_all(self) -> Ragged:
+        self.kernel._references = self.x.with_values(self.x.values.clone())
+        return self.kernel._references
+
+    def low_rank(self, count: int) -> LowRank:
+        mixture, x = self.kernel._mixture, self.x
+        cells = mixture.cells(x.lengths, x.lengths) * count / len(x)
+        features = len(x) * count * np.dtype(mixture.dtype).itemsize
+        size = features * self.method._copies_of_features + 32 * count**2
+        what = f"{len(x):,} sequences with {count:,} landmarks"
+        announce(mixture, x, what, cells, size, "Use fewer landmarks (n_landmarks, --landmarks).")
+        basis = choose_landmarks(mixture.quiet(), x, count, self.rng)
+        self.kernel._references, self.exact = basis.references, False
+        return LowRank(basis, basis.features(mixture, x))

@@ -1,0 +1,81 @@
+"""Learn a mixture from training sequences: its views, their weights, and its centre."""
+
+import math
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from mask_torch.estimators.mixture import Centre, Mixture
+from mask_torch.estimators.views import CHUNK_VALUES, View
+from mask_torch.ragged import Ragged
+
+_SCALE_FACTOR = 3
+_SHORTEST_MEDIAN = 5  # steps
+_ANCHORS = 24
+_SOFTENING = 0.02  # of the anchors' variance: keeps the angle continuous at the centre
+_LEAST_VARIANCE = 1e-3  # so that no weight magnifies rounding in a view that barely varies
+
+
+def choose_views(
+    x: Ragged, *, standardize: bool, difference: bool, time: bool, multiscale: bool
+) -> list[View]:
+    scales = [1]
+    while multiscale and np.median(x.lengths) / (scales[-1] * _SCALE_FACTOR) >= _SHORTEST_MEDIAN:
+        scales.append(scales[-1] * _SCALE_FACTOR)
+    # The network divides by the root of its number of inputs. The gain undoes that for the added
+    # ones, so that adding a kind of input does not weaken the others.
+    gain = math.sqrt(1 + difference + time / x.values.shape[1])
+    views = [View(scale, True, difference, time, gain) for scale in scales]
+    if multiscale and difference and np.median(x.lengths) > 1:
+        # Differences alone match a shape wherever it lies, in time and in level.
+        views += [View(scale, False, True, False) for scale in scales]
+    return [view.standardized(x) for view in views] if standardize else views
+
+
+def fit_mixture(mixture: Mixture, x: Ragged, *, balance: bool) -> Mixture:
+    """Check the kernel on a sample. With `balance`, also weigh its views and centre it there."""
+    anchors = x[_spread_sample(x, mixture.views[0])]
+    encoded = mixture.encode(anchors)
+    gaps = torch.stack(list(mixture.gaps(encoded, encoded, "symmetric"))).cpu().double().numpy()
+    _warn_if_degenerate(gaps)
+    if not balance:
+        return mixture
+    variances = gaps.mean(axis=(1, 2))
+    weights = 1 / np.maximum(variances, _LEAST_VARIANCE) / len(variances)
+    centre = Centre(anchors, float(_SOFTENING - weights @ variances))
+    return replace(mixture, weights=weights, centre=centre)
+
+
+def _spread_sample(x: Ragged, view: View) -> np.ndarray:
+    """Even quantiles of a projection: a stratified sample that depends on no seed and no order."""
+    scores = []
+    for part in x.chunks(CHUNK_VALUES // x.values.shape[1]):
+        some = view(x[part])
+        phase = some.positions() / np.repeat(some.lengths, some.lengths)
+        steps = np.arcsinh(some.values.numpy()) @ np.cos(np.arange(some.values.shape[1]))
+        scores.append(np.add.reduceat(steps * (0.5 + np.cos(4 * phase)), some.starts) / some.lengths)
+    order = np.lexsort((x.lengths, np.concatenate(scores)))
+    count = min(len(x), _ANCHORS)
+    return order[(2 * np.arange(count) + 1) * len(x) // (2 * count)]
+
+
+def _warn_if_degenerate(gaps: np.ndarray) -> None:
+    pairs = gaps[:, *np.triu_indices(gaps.shape[1], 1)]
+    if pairs.shape[1] < 3:
+        return
+    mean, deviation = pairs.mean(axis=1), pairs.std(axis=1)
+    if mean.max() < _LEAST_VARIANCE:
+        warnings.warn(
+            f"the Gram matrix is nearly constant (typically 1 - {mean.max():.1g} once normalised), "
+            "so sequences are hard to tell apart. If they do differ, set standardize=True, raise "
+            "sigma_u, or lower sigma_b or sigma_w",
+            stacklevel=2,
+        )
+    elif ((abs(1 - pairs).mean(axis=1) < 0.03) | ((mean > 0.5) & (deviation < 0.01))).all():
+        warnings.warn(
+            "the Gram matrix is nearly diagonal, so no sequence is more like another than the "
+            "rest are. Lower sigma_w or sigma_u, or raise sigma_b",
+            stacklevel=2,
+        )

@@ -1,0 +1,87 @@
+"""Nearest neighbours under the distance of Eq. 12."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from mask_torch.estimators.mixture import Mixture
+from mask_torch.ragged import Ragged
+from mask_torch.resources import thread_count
+
+_GRAM_ROWS = 256
+_SYMMETRIC = 8192  # up to this many sequences, holding their matrix halves the work
+_BRUTE_FORCE = 100_000  # above this many, the graph of a map is approximate
+
+
+class Found(NamedTuple):
+    """Both are (queries, neighbours), nearest first."""
+
+    distances: np.ndarray
+    indices: np.ndarray
+
+
+@dataclass
+class Index:
+    """The training sequences, or their `features` with the landmarks that give them."""
+
+    references: Ragged
+    projection: np.ndarray | None = None
+    features: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.references if self.features is None else self.features)
+
+    def query(self, mixture: Mixture, x: Ragged, count: int) -> Found:
+        if self.features is None or self.projection is None:
+            return _smallest(mixture.rows(x, self.references, distance=True), count, False)
+        features = mixture.project(x, self.references, self.projection)
+        return _euclidean(self.features, features, count)
+
+    def within(self, mixture: Mixture, count: int) -> Found:
+        """The neighbours of each training sequence among the others."""
+        if self.features is not None:
+            return _euclidean(self.features, None, count)
+        if len(self) <= _SYMMETRIC:
+            matrix = mixture.matrix(self.references, distance=True)
+            return _smallest(((rows, matrix[rows]) for rows in _strips(len(self))), count, True)
+        return _smallest(mixture.rows(self.references, self.references, distance=True), count, True)
+
+
+def in_gram(gram: np.ndarray, count: int) -> Found:
+    strips = ((rows, np.sqrt(np.maximum(1 - gram[rows], 0))) for rows in _strips(len(gram)))
+    return _smallest(strips, count, True)
+
+
+def in_features(features: np.ndarray, count: int, seed: int) -> Found:
+    if len(features) <= _BRUTE_FORCE:
+        return _euclidean(features, None, count)
+    from openTSNE.nearest_neighbors import Annoy
+
+    indices, distances = Annoy(features, count, n_jobs=thread_count(), random_state=seed).build()
+    return Found(distances / np.sqrt(2), indices)
+
+
+def _euclidean(features: np.ndarray, queries: np.ndarray | None, count: int) -> Found:
+    finder = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(features)
+    distances, indices = finder.kneighbors(queries)
+    return Found(distances / np.sqrt(2), indices)
+
+
+def _strips(count: int) -> list[slice]:
+    return [slice(top, top + _GRAM_ROWS) for top in range(0, count, _GRAM_ROWS)]
+
+
+def _smallest(strips: Iterable[tuple[slice, np.ndarray]], count: int, own: bool) -> Found:
+    """With `own`, the rows are the columns, and none is its own neighbour."""
+    distances, indices = [], []
+    for rows, block in strips:
+        if own:
+            np.fill_diagonal(block[:, rows], np.inf)
+        nearest = np.sort(np.argpartition(block, count - 1)[:, :count])
+        order = np.take_along_axis(block, nearest, axis=1).argsort(kind="stable")
+        indices.append(np.take_along_axis(nearest, order, axis=1))
+        distances.append(np.take_along_axis(block, indices[-1], axis=1))
+    return Found(np.concatenate(distances, dtype=np.float64), np.concatenate(indices))
