@@ -38,12 +38,16 @@ def certify(kernel: Any, sequences: Any, seed: int = 0, *, width: int = 256) -> 
     return Trial(kernel, sequences, seed, width=width).judge(kernel)
 
 
+def require_width(width: int) -> None:
+    if operator.index(width) < 64:
+        raise ValueError(f"width must be at least 64, got {width!r}")
+
+
 class Trial:
     """Crops and networks for one architecture. Several kernels can be judged on the same draws."""
 
     def __init__(self, claimed: Any, sequences: Any, seed: int, *, width: int = 256) -> None:
-        if width < 64:
-            raise ValueError(f"width must be at least 64, got {width!r}")
+        require_width(width)
         self.seed = operator.index(seed)
         if self.seed < 0:
             raise ValueError(f"seed must not be negative, got {seed!r}")

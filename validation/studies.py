@@ -64,6 +64,7 @@ def study(
     targets: ArrayLike | None = None,
     with_sigma_w: Callable[[float], Any] | None = None,
     thorough: bool = False,
+    width: int = 256,
     seed: int = 0,
     progress: bool = False,
 ) -> dict[str, Any]:
@@ -71,7 +72,8 @@ def study(
 
     `targets` is one number a sequence for the training runs; by default it is the mean of the
     first channel. `with_sigma_w` builds the same kernel with another sigma_w, for the comparison
-    of the widths needed. Widths reach 1,024, or 4,096 with `thorough`.
+    of the widths needed. Widths reach 1,024, or 4,096 with `thorough`. `width` is that of
+    `certify`, and the step-by-step check uses twice as much.
 
     Returns a dict that `json.dumps` accepts, with None for a number that is not finite and for a
     part that could not run ("skipped" says why). Its "verdict" joins those of "certificate" and
@@ -88,7 +90,7 @@ def study(
             print(f"validation: {name.replace('_', ' ')}", file=sys.stderr, flush=True)
 
     announce("certificate")
-    report = certify(kernel, sequences, seed)
+    report = certify(kernel, sequences, seed, width=width)
     result: dict[str, Any] = {
         "verdict": report.verdict,
         "thorough": thorough,
@@ -97,7 +99,7 @@ def study(
     }
     parts = _Parts(kernel, sequences, plan, np.random.default_rng([seed, 1]))
     for name, part in {
-        "steps": parts.steps,
+        "steps": lambda: parts.steps(2 * width),
         "convergence": parts.convergence,
         "width_needed": lambda: parts.width_needed(with_sigma_w),
         "training": lambda: parts.training(values),
@@ -127,14 +129,14 @@ class _Parts:
     plan: Plan
     rng: np.random.Generator
 
-    def steps(self) -> dict[str, Any]:
+    def steps(self, width: int) -> dict[str, Any]:
         if not hasattr(self.kernel, "step_covariances"):
             raise _Skip("the kernel has no step_covariances method")
         crops = choose_crops(self.sequences, (6, 5), self.rng)
         pair, _ = _usable(self.kernel, cut(self.sequences, crops), fewest=1)
         for ensembles in (self.plan.ensembles, 4 * self.plan.ensembles):
             result = check_steps(
-                self.kernel, pair[0], pair[-1], width=512, ensembles=ensembles, rng=self.rng
+                self.kernel, pair[0], pair[-1], width=width, ensembles=ensembles, rng=self.rng
             )
             if result["verdict"] != "inconclusive":
                 break

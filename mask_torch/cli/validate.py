@@ -1,0 +1,152 @@
+"""`mask-torch validate`: the kernel against finite networks, as plots and JSON."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mask_torch.cli.inputs import add_input_options, read_inputs
+from mask_torch.cli.options import add_architecture_options, build_rntk
+
+if TYPE_CHECKING:
+    import numpy as np
+    import torch
+
+    from mask_torch.io.data import SequenceData
+
+_FIGURES = ("steps", "convergence", "training")
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "validate",
+        help="check the kernel against real wide networks",
+        description="Check the kernel against real wide networks, on the input or, without any, "
+        "on the paper's synthetic sequences. Exits with status 1 if the kernel fails.",
+    )
+    add = parser.add_argument
+    add(
+        "-o",
+        "--output",
+        default="validation-study",
+        metavar="DIR",
+        help="for study.json and the plots (default: validation-study)",
+    )
+    add("--thorough", action="store_true", help="more seeds, and widths up to 4,096, not 1,024")
+    add(
+        "--width",
+        type=int,
+        default=256,
+        metavar="N",
+        help="of the networks behind the verdict; raise it if that is inconclusive (default: 256)",
+    )
+    add = add_architecture_options(parser).add_argument
+    add("--normalize", action="store_true", help="check K(x, y) / sqrt(K(x, x) K(y, y))")
+    add(
+        "--standardize",
+        action=argparse.BooleanOptionalAction,
+        help="give each channel mean 0 and variance 1 first (default: yes, unless --paper)",
+    )
+    add_input_options(parser, required=False)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from mask_torch.io.atomic import atomic_path, check_writable
+    from mask_torch.kernel.module import RNTK
+    from mask_torch.resources import require_memory
+    from validation import plot_study, study
+    from validation.certificate import require_width
+    from validation.summary import describe_study
+
+    def kernel_with(sigma_w: float | None) -> RNTK:
+        kernel = build_rntk(argparse.Namespace(**vars(args) | {"sigma_w": sigma_w}))
+        kernel.normalize = args.normalize
+        return kernel
+
+    kernel, device = kernel_with(args.sigma_w), _device(args.device)
+    require_width(args.width)
+    matrices = (2 * kernel.n_layers - 1) * (1 + kernel.bidirectional)
+    size = 8 * matrices * (2 * args.width) ** 2  # The step-by-step check doubles the width.
+    require_memory(size, f"--width {args.width}", "Choose a smaller one.", device)
+    sequences, targets = _task(args)
+
+    folder = Path(args.output)
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"cannot write into {folder}: that names a file, not a folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in ("study.json", *(f"{figure}.png" for figure in _FIGURES)):
+        check_writable(folder / name)
+
+    result = study(
+        kernel,
+        [steps.to(device) for steps in sequences],
+        targets=targets,
+        with_sigma_w=kernel_with,
+        thorough=args.thorough,
+        width=args.width,
+        seed=args.seed,
+        progress=True,
+    )
+    written = ["study.json"]
+    with atomic_path(folder / written[0]) as path:
+        path.write_text(json.dumps(result, allow_nan=False) + "\n", encoding="utf-8")
+    for name, figure in plot_study(result).items():
+        written.append(f"{name}.png")
+        with atomic_path(folder / written[-1]) as path:
+            figure.savefig(path)
+    print(describe_study(result))
+    print(f"Wrote {', '.join(written)} in {folder}", file=sys.stderr)
+    for name in (f"{figure}.png" for figure in _FIGURES):
+        if name not in written and (folder / name).exists():
+            print(f"warning: {folder / name} is not from this study", file=sys.stderr)
+    return int(result["verdict"] == "fail")
+
+
+def _device(name: str) -> torch.device:
+    import torch
+
+    try:
+        torch.zeros(1, device=name).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ValueError(f"cannot use --device {name}: {str(error).splitlines()[0]}") from error
+    return torch.device(name)
+
+
+def _task(args: argparse.Namespace) -> tuple[list[torch.Tensor], np.ndarray | None]:
+    """The sequences, in float32 if its range holds them, and what the networks are to learn."""
+    import numpy as np
+    import torch
+    from sklearn.preprocessing import scale
+
+    from mask_torch.datasets import make_ode_sequences
+
+    targets: np.ndarray | None
+    if args.files:
+        data = read_inputs(args)
+        sequences, targets = data.sequences, _targets(data)
+    else:
+        sequences, targets = make_ode_sequences(random_state=args.seed)
+    values = np.concatenate(sequences)
+    if not args.paper if args.standardize is None else args.standardize:
+        values = scale(values / np.abs(values).max(0).clip(min=np.finfo(float).tiny))
+    steps = torch.from_numpy(values)
+    if torch.allclose(steps.float().double(), steps, atol=0):
+        steps = steps.float()
+    return list(steps.split([len(sequence) for sequence in sequences])), targets
+
+
+def _targets(data: SequenceData) -> np.ndarray | None:
+    """Labels that are all numbers as they are, and otherwise every other class against the rest."""
+    import numpy as np
+    import pandas as pd
+
+    if data.labels is None:
+        return None
+    numbers = np.asarray(pd.to_numeric(data.labels, errors="coerce"), dtype=float)
+    if data.label_kind != "class" and np.isfinite(numbers).all():
+        return numbers
+    return np.unique(data.labels, return_inverse=True)[1] % 2
