@@ -7,8 +7,18 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from mask_torch.datasets import make_ode_sequences
+    from mask_torch.estimators.classifier import RNTKClassifier
+    from mask_torch.estimators.features import RNTKFeatures
+    from mask_torch.estimators.isomap import RNTKIsomap
+    from mask_torch.estimators.kmeans import RNTKKMeans
+    from mask_torch.estimators.neighbors import RNTKNeighbors
+    from mask_torch.estimators.pca import RNTKPCA
+    from mask_torch.estimators.regressor import RNTKRegressor
+    from mask_torch.estimators.sequence_kernel import SequenceKernel
+    from mask_torch.estimators.tsne import RNTKTSNE
     from mask_torch.io.data import SequenceData
     from mask_torch.io.frames import from_frame
+    from mask_torch.io.models import load, save
     from mask_torch.io.read import read_sequences
     from mask_torch.kernel.discrepancy import mmd
     from mask_torch.kernel.module import RNTK
@@ -17,6 +27,17 @@ if TYPE_CHECKING:
 _HOMES = {
     "RNTK": "kernel.module",
     "mmd": "kernel.discrepancy",
+    "SequenceKernel": "estimators.sequence_kernel",
+    "RNTKPCA": "estimators.pca",
+    "RNTKTSNE": "estimators.tsne",
+    "RNTKIsomap": "estimators.isomap",
+    "RNTKKMeans": "estimators.kmeans",
+    "RNTKNeighbors": "estimators.neighbors",
+    "RNTKClassifier": "estimators.classifier",
+    "RNTKRegressor": "estimators.regressor",
+    "RNTKFeatures": "estimators.features",
+    "save": "io.models",
+    "load": "io.models",
     "SequenceData": "io.data",
     "read_sequences": "io.read",
     "from_frame": "io.frames",
@@ -25,11 +46,22 @@ _HOMES = {
 
 __all__ = [
     "RNTK",
+    "RNTKPCA",
+    "RNTKTSNE",
+    "RNTKClassifier",
+    "RNTKFeatures",
+    "RNTKIsomap",
+    "RNTKKMeans",
+    "RNTKNeighbors",
+    "RNTKRegressor",
     "SequenceData",
+    "SequenceKernel",
     "from_frame",
+    "load",
     "make_ode_sequences",
     "mmd",
     "read_sequences",
+    "save",
 ]
 
 

@@ -1,21 +1,29 @@
 """What every method shares: its kernel, and the choice between exact and low-rank."""
 
+from abc import ABC, abstractmethod
 from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from mask_torch.checks import check_choice, check_flag
-from mask_torch.estimators.budget import announce, count_landmarks
+from mask_torch.estimators.budget import (
+    FEWER,
+    announce,
+    announce_features,
+    checked_landmarks,
+    count_landmarks,
+)
 from mask_torch.estimators.inputs import channel_names
-from mask_torch.estimators.landmarks import choose_landmarks
+from mask_torch.estimators.landmarks import Basis, choose_landmarks
 from mask_torch.estimators.mixture import Mixture
 from mask_torch.estimators.sequence_kernel import SequenceKernel, sequence_tags
 from mask_torch.estimators.space import Exact, LowRank, Space
 from mask_torch.ragged import Ragged
+from mask_torch.resources import require_memory
 from mask_torch.sequences import MISSING
 
 
@@ -40,7 +48,6 @@ class KernelMethod(BaseEstimator):
 
     def __init__(
         self,
-        *,
         kernel: SequenceKernel | None,
         n_landmarks: int | str | None,
         random_state: Any,
@@ -75,6 +82,7 @@ class KernelMethod(BaseEstimator):
         """Read the training sequences. The estimator changes only in `_finish`."""
         if self.kernel is not None and not isinstance(self.kernel, SequenceKernel):
             raise ValueError(f"kernel must be a SequenceKernel or None; got {self.kernel!r}")
+        checked_landmarks(self.n_landmarks)
         kernel = SequenceKernel() if self.kernel is None else clone(self.kernel)
         kernel = self._with_input_options(kernel.set_params(output="kernel"))
         if self._uses_distance:
@@ -92,6 +100,28 @@ class KernelMethod(BaseEstimator):
         if check_flag("channels_first", self.channels_first):
             kernel.channels_first = True
         return kernel
+
+
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMethod, ABC):
+    """A method that gives each sequence coordinates, in the kernel's dtype."""
+
+    def fit(self, X: Any, y: Any = None, *, lengths: Any = None) -> Self:
+        self._fit_transform(X, lengths)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, *, lengths: Any = None) -> np.ndarray:
+        """The coordinates of the training sequences, without computing the kernel twice."""
+        return self._fit_transform(X, lengths).astype(self._mixture.dtype, copy=False)
+
+    def transform(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+        """The coordinates of any sequences. Each row depends on its own sequence alone."""
+        return self._transform(self._read_new(X, lengths)).astype(self._mixture.dtype, copy=False)
+
+    @abstractmethod
+    def _fit_transform(self, X: Any, lengths: Any) -> np.ndarray: ...
+
+    @abstractmethod
+    def _transform(self, x: Ragged) -> np.ndarray: ...
 
 
 class Fit:
@@ -122,7 +152,10 @@ class Fit:
         a_pair += (np.dtype(mixture.dtype).itemsize - 4) * (a_pair > 0)
         count = count_landmarks(self.method.n_landmarks, mixture, x, a_pair)
         if count is None and a_pair:
-            what, cells = f"the exact kernel of {len(x):,} sequences", mixture.cells(*[x.lengths] * 2)
+            what, cells = (
+                f"the exact kernel of {len(x):,} sequences",
+                mixture.cells(*[x.lengths] * 2),
+            )
             advice = "Use landmarks: n_landmarks=256 (--landmarks 256), or 'auto'."
             announce(mixture, x, what, cells / 2, a_pair * len(x) ** 2, advice)
         return count
@@ -132,12 +165,13 @@ class Fit:
         return self.kernel._references
 
     def low_rank(self, count: int) -> LowRank:
-        mixture, x = self.kernel._mixture, self.x
-        cells = mixture.cells(x.lengths, x.lengths) * count / len(x)
-        features = len(x) * count * np.dtype(mixture.dtype).itemsize
-        size = features * self.method._copies_of_features + 32 * count**2
-        what = f"{len(x):,} sequences with {count:,} landmarks"
-        announce(mixture, x, what, cells, size, "Use fewer landmarks (n_landmarks, --landmarks).")
-        basis = choose_landmarks(mixture.quiet(), x, count, self.rng)
+        mixture = self.kernel._mixture
+        announce_features(mixture, self.x, count, self.method._copies_of_features)
+        basis = self.landmarks(count)
+        return LowRank(basis, basis.features(mixture, self.x))
+
+    def landmarks(self, count: int) -> Basis:
+        require_memory(40 * count**2, f"the matrix of {count:,} landmarks", FEWER)
+        basis = choose_landmarks(self.kernel._mixture.quiet(), self.x, count, self.rng)
         self.kernel._references, self.exact = basis.references, False
-        return LowRank(basis, basis.features(mixture, x))
+        return basis

@@ -20,18 +20,21 @@ _LANDMARKS = (1024, 512, 256, 128)
 _CELLS_A_PAIR = 200  # a pair of very short sequences still costs about this much
 _LONG_JOB = 2e10  # cells
 _PROBE_CELLS = 5e8
+FEWER = "Use fewer landmarks (n_landmarks, --landmarks)."
 
 logger = logging.getLogger("mask_torch")
 
 
+def checked_landmarks(asked: Any) -> int | str | None:
+    if asked is None or (isinstance(asked, str) and asked == "auto"):
+        return asked
+    return check_count("n_landmarks, unless 'auto' or None,", asked)
+
+
 def count_landmarks(asked: Any, mixture: Mixture, x: Ragged, bytes_a_pair: int) -> int | None:
     """The number of landmarks, or None for the exact kernel."""
-    if asked is None:
-        return None
-    if not isinstance(asked, str):
-        return min(check_count("n_landmarks", asked), len(x))
     if asked != "auto":
-        raise ValueError(f"n_landmarks must be 'auto', None or a count; got {asked!r}")
+        return None if asked is None else min(int(asked), len(x))
     cells = max(mixture.cells(x.lengths, x.lengths), _CELLS_A_PAIR * len(x) ** 2) / 2
     size, room = bytes_a_pair * len(x) ** 2, min(_AFFORDABLE_BYTES, available_memory() / 2)
     count = affordable_landmarks(mixture, x)
@@ -53,7 +56,9 @@ def affordable_landmarks(mixture: Mixture, x: Ragged) -> int:
     return min(len(x), next((count for count in _LANDMARKS if count <= most), _LANDMARKS[-1]))
 
 
-def announce(mixture: Mixture, x: Ragged, what: str, cells: float, size: float, advice: str) -> None:
+def announce(
+    mixture: Mixture, x: Ragged, what: str, cells: float, size: float, advice: str
+) -> None:
     """Refuse a job that cannot fit in memory, and say what a long one will take."""
     require_memory(size, what, advice)
     if cells < _LONG_JOB or not (mixture.runtime.progress or logger.isEnabledFor(logging.INFO)):
@@ -66,6 +71,12 @@ def announce(mixture: Mixture, x: Ragged, what: str, cells: float, size: float, 
         logger.info(message)
     else:
         print(message, file=sys.stderr)
+
+
+def announce_features(mixture: Mixture, x: Ragged, count: int, copies: float = 1) -> None:
+    cells = mixture.cells(x.lengths, x.lengths) * count / len(x)
+    size = copies * len(x) * count * np.dtype(mixture.dtype).itemsize
+    announce(mixture, x, f"{len(x):,} sequences with {count:,} landmarks", cells, size, FEWER)
 
 
 def _cells_a_second(mixture: Mixture, x: Ragged) -> float:

@@ -55,7 +55,9 @@ def _spread_sample(x: Ragged, view: View) -> np.ndarray:
         some = view(x[part])
         phase = some.positions() / np.repeat(some.lengths, some.lengths)
         steps = np.arcsinh(some.values.numpy()) @ np.cos(np.arange(some.values.shape[1]))
-        scores.append(np.add.reduceat(steps * (0.5 + np.cos(4 * phase)), some.starts) / some.lengths)
+        scores.append(
+            np.add.reduceat(steps * (0.5 + np.cos(4 * phase)), some.starts) / some.lengths
+        )
     order = np.lexsort((x.lengths, np.concatenate(scores)))
     count = min(len(x), _ANCHORS)
     return order[(2 * np.arange(count) + 1) * len(x) // (2 * count)]

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from mask_torch.estimators.mixture import Mixture
+from mask_torch.estimators.spectrum import chunks
 from mask_torch.ragged import Ragged
 from mask_torch.resources import thread_count
 
-_GRAM_ROWS = 256
 _SYMMETRIC = 8192  # up to this many sequences, holding their matrix halves the work
 _BRUTE_FORCE = 100_000  # above this many, the graph of a map is approximate
 
@@ -46,12 +46,12 @@ class Index:
             return _euclidean(self.features, None, count)
         if len(self) <= _SYMMETRIC:
             matrix = mixture.matrix(self.references, distance=True)
-            return _smallest(((rows, matrix[rows]) for rows in _strips(len(self))), count, True)
+            return _smallest(((rows, matrix[rows]) for rows in chunks(*matrix.shape)), count, True)
         return _smallest(mixture.rows(self.references, self.references, distance=True), count, True)
 
 
 def in_gram(gram: np.ndarray, count: int) -> Found:
-    strips = ((rows, np.sqrt(np.maximum(1 - gram[rows], 0))) for rows in _strips(len(gram)))
+    strips = ((rows, np.sqrt(np.maximum(1 - gram[rows], 0))) for rows in chunks(*gram.shape))
     return _smallest(strips, count, True)
 
 
@@ -68,10 +68,6 @@ def _euclidean(features: np.ndarray, queries: np.ndarray | None, count: int) -> 
     finder = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(features)
     distances, indices = finder.kneighbors(queries)
     return Found(distances / np.sqrt(2), indices)
-
-
-def _strips(count: int) -> list[slice]:
-    return [slice(top, top + _GRAM_ROWS) for top in range(0, count, _GRAM_ROWS)]
 
 
 def _smallest(strips: Iterable[tuple[slice, np.ndarray]], count: int, own: bool) -> Found:

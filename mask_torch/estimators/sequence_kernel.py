@@ -153,7 +153,9 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         certify = check_flag("certify", self.certify)
         if self.multiscale not in ("auto", True, False):
             raise ValueError(f"multiscale must be 'auto', True or False; got {self.multiscale!r}")
-        multiscale = normalize and any(steps) if self.multiscale == "auto" else bool(self.multiscale)
+        multiscale = (
+            normalize and any(steps) if self.multiscale == "auto" else bool(self.multiscale)
+        )
         if multiscale and not normalize:
             raise ValueError("multiscale=True mixes normalised kernels: set normalize=True")
         dtype = next((name for name, forms in _DTYPES.items() if self.dtype in forms), None)

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import eigsh
 from mask_torch.estimators.mixture import Mixture
 from mask_torch.ragged import Ragged
 
-_ROWS = 2**14
+_ENTRIES = 2**23
 _DENSE = 1000  # up to this size, a dense solver finds a few eigenvectors as fast
 
 
@@ -39,8 +39,9 @@ class Spectrum:
     mean_square: float  # the kernel of the mean sequence with itself
 
 
-def chunks(count: int) -> Iterator[slice]:
-    return (slice(top, top + _ROWS) for top in range(0, count, _ROWS))
+def chunks(count: int, width: int = 1024) -> Iterator[slice]:
+    height = max(1, _ENTRIES // max(width, 1024))
+    return (slice(top, top + height) for top in range(0, count, height))
 
 
 def leading(matrix: np.ndarray, count: int | None, noise: float) -> tuple[np.ndarray, np.ndarray]:

@@ -61,7 +61,9 @@ class View:
         size = np.maximum(*(abs(v.double().numpy()) for v in x.values.aminmax(dim=0)))
         size = np.resize(np.where(size > 0, size, 1), len(mean))
         mean[channels * self.values :] = 0
-        return replace(self, offset=mean, spread=np.where(deviation > 1e-13 * size, deviation, size))
+        return replace(
+            self, offset=mean, spread=np.where(deviation > 1e-13 * size, deviation, size)
+        )
 
     def _columns(self, x: Ragged) -> Ragged:
         x = _pool(x.with_values(x.values.double()), self.lengths(x.lengths))
