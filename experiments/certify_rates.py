@@ -1,6 +1,7 @@
 """How often `certify` passes the right kernel and fails each wrong one, and how long it takes.
 
 python -m experiments.certify_rates [FILE...] [--paper] [--seeds 200]
+python -m experiments.certify_rates [FILE...] --architectures
 python -m experiments.certify_rates --time
 
 Without files the sequences are the paper's synthetic ones. A seed draws the crops and the
@@ -11,12 +12,14 @@ import argparse
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import product
 from statistics import median
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
-from experiments.wrong_kernels import wrong_kernels
+from experiments.wrong_kernels import neighbours, wrong_kernels
 from mask_torch import RNTK, make_ode_sequences, read_sequences
 from validation import certify
 from validation.certificate import Trial
@@ -27,7 +30,7 @@ VERDICTS = ("pass", "inconclusive", "fail")
 def verdicts(build: Any, sequences: Sequence[Any], seeds: int) -> dict[str, dict[bool, Counter]]:
     """Counts of each verdict, by the kernel's name and then by `normalize`."""
     counts: dict[str, dict[bool, Counter]] = defaultdict(lambda: defaultdict(Counter))
-    for seed in range(seeds):
+    for seed in tqdm(range(seeds), disable=None):
         trial = Trial(build(), sequences, seed)
         for normalize in (False, True):
             right = build(normalize=normalize)
@@ -49,6 +52,27 @@ def print_rates(counts: dict[str, dict[bool, Counter]]) -> None:
         print(f"| {name} | {' | '.join(cells)} |")
 
 
+def print_architectures(sequences: Sequence[Any]) -> None:
+    """Every combination of options, each on a seed of its own, and its five neighbours."""
+    grid: dict[str, tuple[Any, ...]] = {
+        "n_layers": (1, 2),
+        "bidirectional": (False, True),
+        "activation": ("relu", "erf"),
+        "readout": ("mean", "sum", "last"),
+        "kind": ("ntk", "nngp"),
+    }
+    columns = [*grid, "raw", "normalised", "neighbours that fail"]
+    print(f"| {' | '.join(columns)} |\n" + "| --- " * len(columns) + "|")
+    for seed, choices in enumerate(product(*grid.values())):
+        settings = dict(zip(grid, choices, strict=True))
+        kernel = RNTK(**settings)
+        trial = Trial(kernel, sequences, seed)
+        found = [trial.judge(k).verdict for k in (kernel, RNTK(**settings, normalize=True))]
+        failed = [trial.judge(wrong).verdict == "fail" for wrong in neighbours(kernel).values()]
+        cells = [*map(str, choices), *found, f"{sum(failed)} of {len(failed)}"]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
 def print_times(sequences: Sequence[Any], seeds: int) -> None:
     print("| kernel | first call, s | median, s | slowest, s |\n" + "| --- " * 4 + "|")
     for name, kernel in {"default": RNTK(), "paper": RNTK.paper()}.items():
@@ -65,6 +89,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("files", nargs="*")
     parser.add_argument("--paper", action="store_true", help="the paper's settings")
     parser.add_argument("--time", action="store_true", help="time the right kernel instead")
+    parser.add_argument("--architectures", action="store_true", help="all options instead")
     parser.add_argument("--seeds", type=int, help="default: 200, or 20 with --time")
     args = parser.parse_args(argv)
     sequences: list[np.ndarray] = [
@@ -73,6 +98,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     sequences = [steps.astype(np.float32) for steps in sequences]
     if args.time:
         print_times(sequences, args.seeds or 20)
+    elif args.architectures:
+        print_architectures(sequences)
     else:
         print_rates(verdicts(RNTK.paper if args.paper else RNTK, sequences, args.seeds or 200))
 

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from validation import Architecture
@@ -88,3 +87,19 @@ def wrong_kernels(kernel: Any) -> dict[str, Impostor]:
             "mean and sum swapped": altered(readout="sum" if kernel.readout == "mean" else "mean"),
         }
     return {name: Impostor(kernel, fault) for name, fault in faults.items()}
+
+
+def neighbours(kernel: Any) -> dict[str, Impostor]:
+    """Versions of any `RNTK` that differ from it in one choice, by that choice's name."""
+    settings = asdict(Architecture.of(kernel)) | {"kind": kernel.kind}
+    changes = {
+        "activation": "erf" if kernel.activation == "relu" else "relu",
+        "readout": "mean" if kernel.readout == "last" else "last",
+        "n_layers": kernel.n_layers + 1,
+        "bidirectional": not kernel.bidirectional,
+        "kind": "nngp" if kernel.kind == "ntk" else "ntk",
+    }
+    return {
+        name: Impostor(kernel, type(kernel)(**settings | {name: value}))
+        for name, value in changes.items()
+    }
