@@ -1,17 +1,23 @@
-"""The options that choose a kernel."""
+"""The options that choose a kernel and a method's shared settings."""
 
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from mask_torch.cli.inputs import add_input_options
+
 if TYPE_CHECKING:
+    from mask_torch.estimators.sequence_kernel import SequenceKernel
     from mask_torch.kernel.module import RNTK
 
 _ARCHITECTURE = (
     *("sigma_w", "sigma_u", "sigma_b", "n_layers", "bidirectional"),
     *("activation", "readout", "kind", "backend"),
 )
+_CSV = "the CSV (default: standard output)"
+_PREPARATION = ("standardize", "add_difference", "add_time", "multiscale", "dtype")
 
 
 def add_architecture_options(parser: argparse.ArgumentParser) -> Any:
@@ -28,7 +34,7 @@ def add_architecture_options(parser: argparse.ArgumentParser) -> Any:
     add("--readout", choices=("mean", "sum", "last"))
     add("--kind", choices=("ntk", "nngp"))
     add("--backend", choices=("auto", "torch", "numba", "triton"))
-    add("--device", default="cpu", help="cpu (default), cuda, cuda:1, ...")
+    add_device_option(add)
     add("--seed", type=seed, default=0, metavar="N", help="of all random choices (default: 0)")
     return group
 
@@ -47,3 +53,78 @@ def build_rntk(args: argparse.Namespace) -> RNTK:
     from mask_torch.kernel.module import RNTK
 
     return (RNTK.paper if args.paper else RNTK)(**given(args, _ARCHITECTURE))
+
+
+def add_kernel_options(parser: argparse.ArgumentParser, certify: bool = False) -> None:
+    """Add the settings of `SequenceKernel`."""
+    add = add_architecture_options(parser).add_argument
+    switch = argparse.BooleanOptionalAction
+    add("--standardize", action=switch, help="scale each channel")
+    add("--add-difference", action=switch, help="use each step's change too")
+    add("--add-time", action=switch, help="use each step's place in its sequence too")
+    add("--multiscale", action=switch, help="mix several time scales")
+    add("--dtype", choices=("float32", "float64"))
+    add_certify_option(add, certify)
+    add_running_options(add)
+
+
+def add_certify_option(add: Callable[..., Any], default: bool) -> None:
+    add(
+        "--certify",
+        action=argparse.BooleanOptionalAction,
+        default=default,
+        help=f"check against finite networks first (default: {'on' if default else 'off'})",
+    )
+
+
+def add_device_option(add: Callable[..., Any]) -> None:
+    add("--device", default="cpu", help="cpu (default), cuda, cuda:1, ...")
+
+
+def add_running_options(add: Callable[..., Any]) -> None:
+    add("--jobs", type=count, metavar="N", help="threads for the kernel (default: all cores)")
+    add("--progress", action=argparse.BooleanOptionalAction, default=True, help="show a bar")
+
+
+def add_method_options(
+    parser: argparse.ArgumentParser, certify: bool = False, output: str = _CSV
+) -> None:
+    """Add all that a command needs to read sequences and fit an estimator on them."""
+    add_output_option(parser, output)
+    parser.add_argument(
+        "--landmarks",
+        type=landmarks,
+        default="auto",
+        metavar="N",
+        help="approximate the kernel through N sequences; none for exact; auto (default) is "
+        "exact while that is affordable",
+    )
+    add_input_options(parser)
+    add_kernel_options(parser, certify)
+
+
+def add_output_option(parser: argparse.ArgumentParser, text: str = _CSV) -> None:
+    parser.add_argument("-o", "--output", metavar="FILE", help=text)
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def landmarks(text: str) -> int | str | None:
+    words = {"auto": "auto", "none": None, "exact": None}
+    return words[text.lower()] if text.lower() in words else count(text)
+
+
+def build_kernel(args: argparse.Namespace) -> SequenceKernel:
+    from mask_torch.estimators.sequence_kernel import SequenceKernel
+
+    settings = given(args, (*_ARCHITECTURE, *_PREPARATION, "missing", "certify", "progress"))
+    build = SequenceKernel.paper if args.paper else SequenceKernel
+    return build(**settings, device=args.device, n_jobs=args.jobs)
+
+
+def method_settings(args: argparse.Namespace) -> dict[str, Any]:
+    return {"kernel": build_kernel(args), "n_landmarks": args.landmarks, "random_state": args.seed}

@@ -1,11 +1,11 @@
 """What every method shares: its kernel, and the choice between exact and low-rank."""
 
 from abc import ABC, abstractmethod
-from copy import copy
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,7 +17,7 @@ from mask_torch.estimators.budget import (
     checked_landmarks,
     count_landmarks,
 )
-from mask_torch.estimators.inputs import channel_names
+from mask_torch.estimators.inputs import channel_names, with_channels
 from mask_torch.estimators.landmarks import Basis, choose_landmarks
 from mask_torch.estimators.mixture import Mixture
 from mask_torch.estimators.sequence_kernel import SequenceKernel, sequence_tags
@@ -28,14 +28,7 @@ from mask_torch.sequences import MISSING
 
 
 class KernelMethod(BaseEstimator):
-    """A method on the kernel of sequences.
-
-    Args:
-        kernel: a `SequenceKernel`, or None for the default one.
-        n_landmarks: None for the exact kernel; a count for Nystrom's approximation; or "auto"
-            to stay exact while that is affordable.
-        random_state: seeds the landmarks and any other random choice.
-        missing, channels_first: as for `SequenceKernel`, where they can be set too.
+    """A method on the kernel of sequences. docs/estimators.md describes the shared parameters.
 
     Attributes:
         kernel_: the fitted kernel. Its columns are the training sequences or the landmarks.
@@ -72,34 +65,36 @@ class KernelMethod(BaseEstimator):
 
     @property
     def _mixture(self) -> Mixture:
-        return self.kernel_._mixture
+        return replace(self.kernel_._learned, runtime=self._unfitted_kernel()._runtime())
 
     def _read_new(self, X: Any, lengths: Any) -> Ragged:
         check_is_fitted(self)
-        return self._with_input_options(copy(self.kernel_))._read_new(X, lengths)
+        x, fitted = self._unfitted_kernel()._read(X, lengths), self.kernel_
+        return with_channels(x, channel_names(X), fitted._references, fitted.channel_names_)
 
-    def _begin(self, X: Any, lengths: Any) -> "Fit":
-        """Read the training sequences. The estimator changes only in `_finish`."""
+    def _unfitted_kernel(self) -> SequenceKernel:
+        """A new kernel with the current parameters, which also rule how a fitted model is run."""
         if self.kernel is not None and not isinstance(self.kernel, SequenceKernel):
             raise ValueError(f"kernel must be a SequenceKernel or None; got {self.kernel!r}")
-        checked_landmarks(self.n_landmarks)
-        kernel = SequenceKernel() if self.kernel is None else clone(self.kernel)
-        kernel = self._with_input_options(kernel.set_params(output="kernel"))
-        if self._uses_distance:
-            kernel.set_params(normalize=True)
-        return Fit(self, kernel, kernel._read(X, lengths), channel_names(X))
-
-    def _finish(self, fit: "Fit") -> None:
-        self.kernel_ = fit.kernel
-        self.n_landmarks_ = None if fit.exact else len(fit.kernel._references)
-
-    def _with_input_options(self, kernel: SequenceKernel) -> SequenceKernel:
         check_choice("missing", self.missing, MISSING)
+        kernel = SequenceKernel(**{} if self.kernel is None else self.kernel.get_params())
+        kernel.output = "kernel"
+        if self._uses_distance:
+            kernel.normalize = True
         if self.missing != "error":
             kernel.missing = self.missing
         if check_flag("channels_first", self.channels_first):
             kernel.channels_first = True
         return kernel
+
+    def _begin(self, X: Any, lengths: Any) -> "Fit":
+        checked_landmarks(self.n_landmarks)
+        kernel = self._unfitted_kernel()
+        return Fit(self, kernel, kernel._read(X, lengths), channel_names(X))
+
+    def _finish(self, fit: "Fit") -> None:
+        self.kernel_ = fit.kernel
+        self.n_landmarks_ = None if fit.exact else len(fit.kernel._references)
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMethod, ABC):

@@ -9,9 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 from mask_torch.checks import check_choice, check_count
 from mask_torch.estimators.base import KernelMethod
 from mask_torch.estimators.budget import announce
+from mask_torch.estimators.landmarks import basis_of
 from mask_torch.estimators.search import Index
 from mask_torch.estimators.sequence_kernel import SequenceKernel
-from mask_torch.estimators.space import warn_too_few
+from mask_torch.estimators.space import LowRank, warn_too_few
 
 
 class RNTKNeighbors(KernelMethod):
@@ -97,3 +98,12 @@ class RNTKNeighbors(KernelMethod):
         starts = np.arange(len(indices) + 1) * indices.shape[1]
         shape = len(indices), self.n_samples_fit_
         return csr_matrix((values.ravel(), indices.ravel(), starts), shape=shape)
+
+
+def neighbours_under(model: KernelMethod, X: Any, count: int) -> np.ndarray:
+    """The nearest others of each sequence of X, under the kernel and landmarks of `model`."""
+    x, mixture = model._read_new(X, None), model._mixture
+    if model.n_landmarks_ is None:
+        return Index(x).within(mixture, count).indices
+    basis = basis_of(mixture.quiet(), model.kernel_._references)
+    return LowRank(basis, basis.features(mixture, x)).graph(count, seed=0).indices

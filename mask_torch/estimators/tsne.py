@@ -114,14 +114,13 @@ class RNTKTSNE(Transformer):
         self, graph: Found, perplexity: float, start: np.ndarray, runtime: Runtime
     ) -> tuple[np.ndarray, float]:
         from openTSNE import TSNEEmbedding
-        from openTSNE.affinity import PerplexityBasedNN
-        from openTSNE.nearest_neighbors import PrecomputedNeighbors
+        from openTSNE.affinity import PrecomputedAffinities, joint_probabilities_nn
 
         size, dimensions = start.shape
         threads = (runtime.threads or thread_count()) if size >= _THREADED else 1
         distances = graph.distances.astype(np.float64) / (graph.distances.mean() or 1)
-        index = PrecomputedNeighbors(graph.indices, distances)
-        affinities = PerplexityBasedNN(perplexity=perplexity, knn_index=index, n_jobs=threads)
+        joint = joint_probabilities_nn(graph.indices, distances, [perplexity], n_jobs=threads)
+        affinities = PrecomputedAffinities(joint, normalize=False)
         method = "fft" if size >= _INTERPOLATED and dimensions < 3 else "bh"
         points = TSNEEmbedding(start, affinities, negative_gradient_method=method, n_jobs=threads)
         early = min(_EARLY_ITERATIONS, self.max_iter // 2)

@@ -1,0 +1,65 @@
+"""`mask-torch apply`: use a saved model on new sequences."""
+
+import argparse
+import logging
+from typing import Any
+
+from mask_torch.cli import outputs
+from mask_torch.cli.inputs import add_input_options, read_inputs
+from mask_torch.cli.options import add_device_option, add_output_option, add_running_options
+
+logger = logging.getLogger("mask_torch")
+
+
+def add_parser(commands: Any) -> None:
+    summary = "embed, assign or predict new sequences with a saved model"
+    parser = commands.add_parser("apply", help=summary, description=summary.capitalize() + ".")
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a file from --save")
+    add_output_option(parser)
+    outputs.add_plot_option(parser)
+    add("--uncertainty", action="store_true", help="add a prediction's probability or std")
+    add_input_options(parser)
+    add_device_option(add)
+    add_running_options(add)
+    parser.set_defaults(run=run, missing=None)
+
+
+def run(args: argparse.Namespace) -> None:
+    outputs.check_outputs(args)
+    from sklearn.base import is_classifier, is_clusterer, is_regressor
+
+    from mask_torch.io.models import load
+
+    model = load(args.model)
+    kind = type(model).__name__
+    if kind in ("SequenceKernel", "RNTKNeighbors"):
+        raise ValueError(f"{args.model} holds a {kind}, which is used from Python: mask_torch.load")
+    if args.plot is not None and hasattr(model, "predict"):
+        raise ValueError(f"--plot needs a model from `embed`; {args.model} holds a {kind}")
+    if args.uncertainty and not (is_classifier(model) or is_regressor(model)):
+        raise ValueError(f"--uncertainty needs a model from `fit`; {args.model} holds a {kind}")
+    args.missing = args.missing or model.kernel_.missing
+    data = read_inputs(args)
+    running = {"device": args.device, "n_jobs": args.jobs, "progress": args.progress}
+    running |= {"backend": "auto", "missing": args.missing}
+    model.set_params(missing="error", **{f"kernel__{name}": v for name, v in running.items()})
+
+    if is_clusterer(model):
+        columns = {"cluster": model.predict(data)}
+    elif is_classifier(model):
+        probabilities = model.predict_proba(data)
+        columns = {"prediction": model.classes_[probabilities.argmax(axis=1)]}
+        if args.uncertainty:
+            columns["probability"] = probabilities.max(axis=1)
+    elif is_regressor(model):
+        found = model.predict(data, return_std=True) if args.uncertainty else [model.predict(data)]
+        columns = {}
+        for name, values in zip(("prediction", "std"), found, strict=False):
+            columns |= outputs.numbered(name, values) if values.ndim == 2 else {name: values}
+    else:
+        points = model.set_output(transform="default").transform(data)
+        columns = outputs.numbered("dim", points)
+        if args.plot is not None:
+            outputs.write_map(args, data, points, model)
+    outputs.write_table(args.output, data, columns)

@@ -1,0 +1,95 @@
+"""What the commands write: checked before the work, and written after it."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from mask_torch.io.data import SequenceData
+
+_PAGE_NEIGHBOURS = 5
+_METHODS = {"RNTKTSNE": "t-SNE", "RNTKPCA": "PCA", "RNTKIsomap": "Isomap"}
+
+logger = logging.getLogger("mask_torch")
+
+
+def check_outputs(args: argparse.Namespace) -> None:
+    """Refuse paths that cannot be written, or that would replace an input or each other."""
+    from mask_torch.io.atomic import check_writable
+
+    options = vars(args)
+    inputs = [*options.get("files", []), *(options.get("query") or []), options.get("model")]
+    taken = {os.path.realpath(path): "an input" for path in inputs if path}
+    for name in ("output", "plot", "save"):
+        if (path := options.get(name)) is None:
+            continue
+        check_writable(path)
+        real = os.path.realpath(path)
+        if real in taken and (os.path.isfile(real) or not os.path.exists(real)):
+            raise ValueError(f"cannot write --{name} to {path}: that file is also {taken[real]}")
+        taken[real] = f"--{name}"
+    if options.get("plot") is not None:
+        from mask_torch.plots.maps import check_map_path
+
+        check_map_path(args.plot)
+
+
+def add_plot_option(parser: argparse.ArgumentParser) -> None:
+    text = "draw the map: .png, .svg, .pdf, or .html to explore"
+    parser.add_argument("--plot", metavar="MAP", help=text)
+
+
+def numbered(name: str, matrix: np.ndarray) -> dict[str, Collection[Any]]:
+    return {f"{name}{number}": column for number, column in enumerate(matrix.T, start=1)}
+
+
+def write_table(path: str | None, data: SequenceData, columns: dict[str, Collection[Any]]) -> None:
+    from mask_torch.io.results import write_results
+
+    labels = {} if data.labels is None else {"label": data.labels}
+    write_results(path, {"id": data.ids, **labels, **columns})
+
+
+def write_model(path: str | None, model: Any) -> None:
+    from mask_torch.io.models import save
+
+    if path is not None:
+        save(model, path)
+        logger.info("Saved the model as %s", path)
+
+
+def write_map(
+    args: argparse.Namespace,
+    data: SequenceData,
+    points: np.ndarray,
+    model: Any,
+    clusters: np.ndarray | None = None,
+) -> None:
+    """`model` gave `points`. A page's neighbours are the nearest under its kernel."""
+    from mask_torch.estimators.neighbors import neighbours_under
+    from mask_torch.plots.maps import save_map
+
+    neighbors = None
+    if Path(args.plot).suffix.lower() == ".html" and len(points) > 1:
+        neighbors = neighbours_under(model, data, min(_PAGE_NEIGHBOURS, len(points) - 1))
+    names = [Path(name).name for name in args.files]
+    title = ", ".join(names[:2]) + (f" and {len(names) - 2} more" if len(names) > 2 else "")
+    save_map(
+        args.plot,
+        points,
+        ids=data.ids,
+        labels=data.labels,
+        clusters=clusters,
+        sequences=data.sequences,
+        channels=data.channels,
+        neighbors=neighbors,
+        title=f"{_METHODS.get(type(model).__name__, 'Map')} of {title}",
+    )
+    logger.info("Drew the map in %s", args.plot)

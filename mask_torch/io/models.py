@@ -1,0 +1,86 @@
+"""Saved models: one zip file of JSON and arrays, which runs no code when it is loaded."""
+
+import json
+import os
+import zlib
+from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from mask_torch import __version__
+from mask_torch.io.atomic import atomic_path
+from mask_torch.io.model_records import ESTIMATORS, Reader, Writer
+
+FORMAT = "mask-torch model"
+VERSION = 1
+_MANIFEST = "model.json"
+_DAMAGE = (
+    *(BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),
+    *(ValueError, LookupError, TypeError, AttributeError),
+)
+
+
+def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator of this library to `path`, whole or not at all."""
+    if type(estimator) not in ESTIMATORS:
+        names = ", ".join(kind.__name__ for kind in ESTIMATORS)
+        raise ValueError(f"cannot save a {type(estimator).__name__}: save takes one of {names}")
+    check_is_fitted(estimator)
+    writer = Writer()
+    header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
+    manifest = json.dumps(header | {"model": writer.value(estimator)}, indent=1)
+    with atomic_path(path) as draft, ZipFile(draft, "w") as archive:
+        with archive.open(_MANIFEST, "w") as member:
+            member.write(manifest.encode())
+        for number, array in enumerate(writer.arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read an estimator that `save` wrote, in this release or an earlier one."""
+    with open(path, "rb") as stream:
+        try:
+            return _read(stream)
+        except _NewerFormatError as error:
+            raise ValueError(f"cannot load {path}: {error}") from None
+        except _DAMAGE as error:
+            reason = f"{error.args[0]!r} is missing" if isinstance(error, KeyError) else error
+            raise ValueError(
+                f"cannot load {path}: it is not a mask-torch model, or it is truncated or "
+                f"damaged ({reason})"
+            ) from error
+
+
+class _NewerFormatError(Exception):
+    pass
+
+
+def _read(stream: IO[bytes]) -> BaseEstimator:
+    with ZipFile(stream) as archive:
+        if _MANIFEST not in archive.namelist():
+            raise KeyError(_MANIFEST)
+        manifest = json.loads(archive.read(_MANIFEST))
+        if manifest["format"] != FORMAT or manifest["version"] < 1:
+            raise ValueError(f"its format is {manifest['format']!r} {manifest['version']!r}")
+        if manifest["version"] > VERSION:
+            raise _NewerFormatError(
+                f"it has format version {manifest['version']}, from a newer mask-torch; this "
+                f"release reads up to version {VERSION}. Upgrade mask-torch"
+            )
+
+        def array(number: int) -> np.ndarray:
+            with archive.open(f"{number}.npy") as member:
+                values = np.lib.format.read_array(member, allow_pickle=False)
+                if member.read(1):  # reaching the end is also what verifies the checksum
+                    raise ValueError(f"array {number} is longer than its header says")
+                return values
+
+        model = Reader(array).value(manifest["model"])
+    if type(model) not in ESTIMATORS:
+        raise ValueError("it holds no estimator")
+    check_is_fitted(model)
+    return model
