@@ -1,6 +1,6 @@
 """Time `read_sequences` on a long CSV file, as a ratio to `pandas.read_csv` alone.
 
-python -m experiments.read_speed [--rows 5000000] [--repeats 2]
+python -m experiments.read_speed [--rows 5000000] [--repeats 1]
 """
 
 import argparse
@@ -37,17 +37,17 @@ def tables(rows: int) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def seconds(read: Callable[[Path], object], path: Path) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     read(path)
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=1)
     args = parser.parse_args()
-    print(f"{args.rows:,} rows, pandas {pd.__version__}, best of {args.repeats}\n")
+    print(f"{args.rows:,} rows, pandas {pd.__version__}, CPU time, best of {args.repeats}\n")
     print("| file | MB | read_csv (s) | read_sequences (s) | ratio |\n|" + " --- |" * 5)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "long.csv")

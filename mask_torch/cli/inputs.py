@@ -33,6 +33,12 @@ def add_input_options(parser: argparse.ArgumentParser, required: bool = True) ->
     add("--channels", metavar="COLUMNS", help="the values (default: all other columns)")
     add("--ignore", metavar="COLUMNS", help="columns to leave out")
     add(
+        "--na",
+        action="append",
+        metavar="TEXT",
+        help="what else stands for a missing value in a table, such as -9999; may be repeated",
+    )
+    add(
         "--missing",
         choices=("error", "drop", "interpolate"),
         default="error",

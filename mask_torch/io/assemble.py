@@ -75,7 +75,7 @@ def finish(data: SequenceData, source: str, stem: str) -> SequenceData:
 
 def select(data: SequenceData, options: ReadOptions) -> SequenceData:
     """Apply the column options to a format that has channels but no columns."""
-    for option in ("id", "time", "label"):
+    for option in ("id", "time", "label", "na"):
         if getattr(options, option):
             data.warnings.append(f"has no columns, so --{option} has no effect")
     if options.label == "":
@@ -155,8 +155,9 @@ def with_cautions(data: SequenceData, options: ReadOptions) -> SequenceData:
     if data.labels is not None and (unlabelled := int((data.labels == "").sum())):
         data.warnings.append(f"no label for {count(unlabelled, 'sequence')}")
     names = [] if data.labels is None else list(dict.fromkeys(data.labels.tolist()))
-    uses = Counter(map(_folded, names))
-    if alike := [name for name in names if uses[_folded(name)] > 1]:
+    uses = Counter(map(_look, names))
+    alike = [name for name in names if uses[_look(name)] > 1]
+    if alike and data.label_kind != "target":
         data.warnings.append(f"labels that look alike are kept apart: {listing(alike)}")
     return data
 
@@ -179,6 +180,14 @@ def _aligned(part: SequenceData, model: SequenceData) -> list[np.ndarray]:
 
 def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().strip()
+
+
+def _look(label: str) -> str | float:
+    """The same for "Walk" and "walk", and for "1" and "1.0"."""
+    try:
+        return float(label)
+    except ValueError:
+        return _folded(label)
 
 
 def _trim(sequence: np.ndarray) -> np.ndarray:

@@ -69,7 +69,8 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
         text, numeric = _column_kinds(names, body, options)
         decimal = decimal or decimal_mark(c[j] for c in body for j in numeric[:50] if j < len(c))
         frame = _parse(source, top.start, width, text, decimal)
-        unparsed = [j for j in numeric if frame[j].dtype.kind == "O"]
+        kinds = frame.dtypes.tolist()
+        unparsed = [j for j in numeric if kinds[j].kind == "O"]
         if decimal is None and unparsed:  # the sample showed no mark, but later rows may
             cells = (cell for j in unparsed for cell in frame[j].unique() if isinstance(cell, str))
             commas = [cell for cell in cells if "," in cell and is_number(cell)]

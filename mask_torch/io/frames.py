@@ -12,7 +12,7 @@ from mask_torch.io.layout import read_table
 from mask_torch.io.libraries import require, unreadable
 from mask_torch.io.limits import check_bytes
 from mask_torch.io.nested import is_nested, read_nested
-from mask_torch.io.options import Columns, ReadOptions
+from mask_torch.io.options import Columns, Markers, ReadOptions
 from mask_torch.io.table import Table, as_text
 
 
@@ -24,6 +24,7 @@ def from_frame(
     label: str | None = None,
     channels: Columns | None = None,
     ignore: Columns | None = None,
+    na: Markers | None = None,
     layout: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,

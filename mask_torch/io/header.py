@@ -100,12 +100,15 @@ def _guess(rows: list[Row], body: _Body, unit: str) -> int | None:
             if _numbers_steps(rows[i:], body, unit, above=bool(candidates)):
                 return i
             break
+    else:  # no row is surely data, so the later candidates are data that cannot be read
+        candidates = [i for i in candidates if _names_roles(rows, i)][:1] or candidates[:3]
 
-    def merit(i: int) -> tuple[int, int, int]:
+    def merit(i: int) -> tuple[bool, int, int, int]:
         cells = {cell.strip() for cell in rows[i].cells[:_SAMPLE_CELLS]} - {""}
         names = [cell for cell in cells if cell[0] not in "(["]
         wide_enough = len(rows[i].cells) >= body.width
-        return wide_enough + sum(bool(role_of(name)[0]) for name in names), len(names), i
+        varied = len(cells) > 2 or len(cells) == len(rows[i].cells)  # unlike "Ticker, A, A, A"
+        return varied, wide_enough + sum(bool(role_of(name)[0]) for name in names), len(names), i
 
     full = [i for i in candidates[-3:] if len(rows[i].cells) >= body.width]
     return max(full or candidates[-3:], key=merit, default=None)
@@ -146,6 +149,8 @@ def _counts(cells: list[str]) -> bool:
 
 
 def _is_units(row: Row, below: Row, body: _Body) -> bool:
+    if len(row.cells) == 1 < body.width and role_of(row.cells[0])[0] == "time":
+        return True  # pandas names the index on a line of its own, below several header lines
     if any(re.match(r"\s*[-+.]?\d", cell) for cell in row.cells) or body.wordiness(row) < 0.5:
         return False
     return not any(row.cells[j : j + 1] == below.cells[j : j + 1] for j in _words(below.cells))
@@ -165,5 +170,5 @@ def _words(cells: list[str]) -> list[int]:
 
 def _numbers(cells: list[str]) -> list[float]:
     """Rough values, good enough to see whether they count upwards."""
-    texts = [cell.replace(",", ".") for cell in cells[:_SAMPLE_CELLS] if is_number(cell)]
+    texts = [c.replace(",", ".").rstrip("%") for c in cells[:_SAMPLE_CELLS] if is_number(c)]
     return [float(text) if re.fullmatch(r"\s*-?\d+\.?\d*\s*", text) else 0.5 for text in texts]

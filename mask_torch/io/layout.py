@@ -9,7 +9,7 @@ from mask_torch.io.long import read_long
 from mask_torch.io.names import Roles, assign, is_index, plain
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.table import Table
-from mask_torch.io.times import is_date
+from mask_torch.io.times import is_clock, is_date
 from mask_torch.io.wide import read_columns, read_wide, stem_of
 
 _READERS = {"long": read_long, "wide": read_wide, "columns": read_columns}
@@ -19,6 +19,7 @@ _CHOOSE = "say which with --layout long (a row is a step) or --layout wide (a ro
 
 
 def read_table(table: Table, options: ReadOptions) -> SequenceData:
+    table.na = options.na_texts
     roles = assign(table.names, options)
     names = table.names
     if options.channels is None:  # margins, and what a final separator leaves
@@ -36,6 +37,8 @@ def read_table(table: Table, options: ReadOptions) -> SequenceData:
     layout = options.layout or _guess(table, roles, options)
     if layout != "wide":
         _check_row_lengths(table, roles)
+        if not roles.time and options.time is None and options.channels is None:
+            _adopt_dates(table, roles)
         if not roles.id and not roles.time:  # here an empty row may be a step that was lost
             table.frame = whole.loc[table.frame.index[0] : table.frame.index[-1]]
     data = _READERS[layout](table, roles, options)
@@ -84,6 +87,14 @@ def _guess(table: Table, roles: Roles, options: ReadOptions) -> str:
             return "wide"
         raise ValueError(f"has labels but no id or time column; name one with --id, or {_CHOOSE}")
     return "long"
+
+
+def _adopt_dates(table: Table, roles: Roles) -> None:
+    """The only column of dates is the time, whatever its name. One of clock times may follow."""
+    dated = [j for j in roles.values[:50] if _holds_dates(table, j)]
+    clocks = [is_clock(str(table.frame[j].iloc[table.first_filled(j)])) for j in dated]
+    if len(dated) == 1 or clocks == [False, True]:
+        roles.time, roles.values = dated, [j for j in roles.values if j not in dated]
 
 
 def _holds_dates(table: Table, j: int) -> bool:

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 def require(module: str, extra: str) -> None:
     if find_spec(module) is None:
-        raise ValueError(f"reading it needs {module}: pip install 'mask-torch[{extra}]'")
+        raise ValueError(f"reading it needs the extra [{extra}]: pip install {module}")
 
 
 @contextmanager

@@ -66,7 +66,10 @@ def read_nested(table: Table, nested: list[int], options: ReadOptions) -> Sequen
         raise ValueError(f"{table.where(roles.id[0])(blank[0])}: the id is missing")
     if rest := [names[j] for j in roles.values if j < len(names) and j not in nested]:
         data.warnings.append(f"fields that are left out: {listing(rest)}")
-    return select(data, replace(options, ignore=None)) if whole else data
+    if options.na is not None:
+        data.warnings.append("--na has no effect on lists; write null for a missing value")
+    only_channels = ReadOptions(channels=options.channels)
+    return select(data, only_channels) if whole else data
 
 
 def _wanted(options: ReadOptions) -> list[str]:

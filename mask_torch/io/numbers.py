@@ -11,11 +11,14 @@ from mask_torch.io.data import quote
 MISSING = ("", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")
 _WORDS = {word.lower(): np.nan for word in MISSING} | {"true": 1.0, "false": 0.0}
 _WORDS |= {"inf": np.inf, "-inf": -np.inf, "infinity": np.inf, "-infinity": -np.inf}
+_CURRENCIES = "$€£¥₹"
+_UNIT = re.compile(f"[%{_CURRENCIES}]")
 
 
 def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
     whole = rf"(\d+|[1-9]\d{{0,2}}([{grouping} '\u2019\u00a0\u202f]\d{{3}})+)"
-    return re.compile(rf"[-+\u2212]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?")
+    bare = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
+    return re.compile(rf"[-+\u2212]?({bare}(\s?[%{_CURRENCIES}])?|[{_CURRENCIES}]\s?{bare})")
 
 
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
@@ -55,7 +58,7 @@ def parse_number(text: str, decimal: str | None) -> float:
             "say which with --decimal , or --decimal ."
         )
     bare = re.sub(rf"[^\deE+\-{mark}]", "", text.replace("\u2212", "-"))
-    return float(bare.replace(",", "."))
+    return float(bare.replace(",", ".")) / (100 if text.endswith("%") else 1)
 
 
 def to_numbers(column: pd.Series, decimal: str | None, where: Callable[[int], str]) -> np.ndarray:
@@ -64,7 +67,8 @@ def to_numbers(column: pd.Series, decimal: str | None, where: Callable[[int], st
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     if column.dtype == object and pd.api.types.infer_dtype(column) == "floating":
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
-    codes, cells = pd.factorize(column)
+    codes, distinct = pd.factorize(column)
+    cells = distinct.tolist()
     decimal = decimal or decimal_mark(cell for cell in cells if isinstance(cell, str))
     values = np.full(len(cells) + 1, np.nan)  # the last one serves the code -1 of a null
     for i, cell in enumerate(cells):
@@ -72,6 +76,15 @@ def to_numbers(column: pd.Series, decimal: str | None, where: Callable[[int], st
             values[i] = parse_number(cell, decimal) if isinstance(cell, str) else _real(cell)
         except ValueError as error:
             raise ValueError(f"{where(int(np.argmax(codes == i)))}: {error}") from None
+    units: dict[str, int] = {}  # each unit, and the first cell that has it
+    for i in np.flatnonzero(np.abs(values) > 0) if any(map(_unit, cells)) else ():
+        units.setdefault(_unit(cells[i]), i)
+    if len(units) > 1:
+        i, j, *_ = units.values()
+        raise ValueError(
+            f"{where(int(np.argmax(codes == j)))}: {quote(cells[j])} does not have the unit of "
+            f"{quote(cells[i])}; write the column in one unit"
+        )
     return values[codes]
 
 
@@ -79,6 +92,10 @@ def label_values(labels: Iterable[object]) -> np.ndarray:
     """Labels as regression targets: float64, NaN for "". Either decimal mark will do."""
     column = pd.Series([str(label) for label in labels], dtype=object)
     return to_numbers(column, None, lambda i: f"the label of sequence {i + 1}")
+
+
+def _unit(cell: object) -> str:
+    return found[0] if isinstance(cell, str) and (found := _UNIT.search(cell)) else ""
 
 
 def _real(cell: object) -> float:

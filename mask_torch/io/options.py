@@ -13,6 +13,7 @@ CHOICES = {
 }
 
 Columns = str | Sequence[str | int]
+Markers = str | float | Sequence[str | float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,7 @@ class ReadOptions:
     label: str | None = None
     channels: Columns | None = None
     ignore: Columns | None = None
+    na: Markers | None = None
     layout: str | None = None
     header: int | None = None
     sep: str | None = None
@@ -40,6 +42,13 @@ class ReadOptions:
         return cls(
             **{field.name: values[field.name] for field in fields(cls) if field.name in values}
         )
+
+    @property
+    def na_texts(self) -> list[str]:
+        if self.na is None:
+            return []
+        markers = [self.na] if isinstance(self.na, str | int | float) else self.na
+        return [str(marker).strip() for marker in markers]
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():

@@ -14,7 +14,7 @@ from mask_torch.io.frames import read_parquet
 from mask_torch.io.jsonl import read_jsonl
 from mask_torch.io.layout import read_table
 from mask_torch.io.limits import check_bytes
-from mask_torch.io.options import Columns, ReadOptions
+from mask_torch.io.options import Columns, Markers, ReadOptions
 from mask_torch.io.ts import read_ts
 
 PathLike = str | os.PathLike[str]
@@ -48,6 +48,7 @@ def read_sequences(
     label: str | None = None,
     channels: Columns | None = None,
     ignore: Columns | None = None,
+    na: Markers | None = None,
     layout: str | None = None,
     header: int | None = None,
     sep: str | None = None,
@@ -72,6 +73,7 @@ def read_sequences(
         label: the column of classes or targets.
         channels: the columns of values. By default, all the others.
         ignore: columns to leave out.
+        na: what else stands for a missing value in a table, such as -9999 or ["..", "offline"].
         layout: a row is a step ("long") or a sequence ("wide"), or a column is one ("columns").
         header: the line of the column names, from 1; 0 if there is none.
         sep: the character between cells; " " stands for any run of spaces and tabs.

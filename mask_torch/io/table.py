@@ -1,13 +1,13 @@
 """A parsed table, whatever it was stored in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from mask_torch.io.data import quote
-from mask_torch.io.numbers import decimal_mark, is_missing, is_number, to_numbers
+from mask_torch.io.data import listing, quote
+from mask_torch.io.numbers import decimal_mark, is_missing, is_number, parse_number, to_numbers
 
 
 @dataclass
@@ -21,6 +21,7 @@ class Table:
     decimal: str | None = None
     warnings: list[str] = field(default_factory=list)
     label_first: bool = False  # without a header, the format puts a label before the values
+    na: Sequence[str] = ()  # what the user says stands for a missing value
 
     @property
     def names(self) -> list[str]:
@@ -43,12 +44,17 @@ class Table:
         if column.dtype.kind in "biuf":
             return False
         cells = [str(cell) for cell in column.iloc[:1000].dropna()]
-        filled = [cell for cell in cells if not is_missing(cell)][:20]
+        filled = [cell for cell in cells if not is_missing(cell) and cell.strip() not in self.na][
+            :20
+        ]
         numbers = sum(is_number(c) or c.strip().lower() in ("true", "false") for c in filled)
         return 2 * numbers < len(filled)
 
     def is_empty(self, j: int) -> bool:
-        return _blank(self.frame[j].iloc[:8]).all() and _blank(self.frame[j]).all()
+        column = self.frame[j]
+        if column.dtype.kind != "O":
+            return bool(column.array.isna().all())
+        return bool(_blank(column.iloc[:8]).all() and _blank(column).all())
 
     def blank_rows(self) -> np.ndarray:
         """The positions of the rows that hold nothing."""
@@ -72,21 +78,42 @@ class Table:
 
     def numbers(self, columns: list[int]) -> np.ndarray:
         """The given columns as float64 (rows, columns)."""
+        kinds = {j: dtype.kind for j, dtype in self.frame.dtypes.items()}
+        parsed = [k for k, j in enumerate(columns) if kinds[j] in "biuf"]
+        rest = [k for k, j in enumerate(columns) if kinds[j] not in "biuf"]
         values = np.empty((len(self.frame), len(columns)))
+        block = self.frame[[columns[k] for k in parsed]]
+        values[:, parsed] = block.to_numpy(dtype=np.float64, na_value=np.nan)
         head = self.frame[columns[:50]].iloc[:200].to_numpy(dtype=object).flat
         decimal = self.decimal or decimal_mark(cell for cell in head if isinstance(cell, str))
-        for k, j in enumerate(columns):
+        for k in rest:
+            column = self.frame[columns[k]]
+            if self.na:
+                column = column.mask(column.astype(str).str.strip().isin(self.na))
             try:
-                values[:, k] = to_numbers(self.frame[j], decimal, self.where(j))
+                values[:, k] = to_numbers(column, decimal, self.where(columns[k]))
             except ValueError as error:
                 if not str(error).endswith("is not a number"):
                     raise
-                raise ValueError(
-                    f"{error}; correct it or, if this column is no channel, use --ignore "
-                    f"{self.title(j)}, name the channels with --channels, or give it a role with "
-                    "--id, --time or --label"
-                ) from None
+                raise ValueError(f"{error}; {self._advice(columns[k], columns)}") from None
+        if codes := [parse_number(t, decimal_mark([t]) or ".") for t in self.na if is_number(t)]:
+            values[np.isin(values, codes)] = np.nan
         return values
+
+    def _advice(self, j: int, columns: list[int]) -> str:
+        """What to do about text in column j. All columns of text are named, to save a round."""
+        if not self.is_text(j):
+            return (
+                "correct it or declare it missing with --na; if this column is no channel, use "
+                f"--ignore {self.title(j)} or give it a role with --id, --time or --label"
+            )
+        names = self.names
+        texts = [names[k] or str(k + 1) for k in columns[:50] if self.is_text(k)] or [str(j + 1)]
+        which = "this column" if len(texts) == 1 else f"each of the columns {listing(texts)}"
+        return (
+            f"give {which} a role with --id, --time or --label, use --ignore {','.join(texts)!r}, "
+            "or name the channels with --channels"
+        )
 
     def texts(self, j: int) -> tuple[np.ndarray, list[str]]:
         """Column j as a code a row, and the texts behind the codes in order of appearance."""

@@ -21,6 +21,9 @@ _CLOCK = r"(?i)^(\d+):(\d\d)(?::(\d\d))?([.,]\d+)?(?:\s*([ap])\.?m\.?)?$"
 _MONTH = r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _SPELLED = rf"(?i)(?:\d\d?\.?[ -])?(?:{_MONTH[4:]})[a-z]*\.?[ -]\d.*"
 _YEAR_MONTH = r"\d{4}-\d\d(?:$|-\d\d)"
+_PERIOD = r"(?i)\d{4}[ -]?[QMW]\d\d?$|Q[1-4][ /-]?\d{4}$"
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:size]: k for k, name in enumerate(_MONTHS.split()) for size in (3, 4, 9)}
 _HAS_YEAR = r"\d{4}|^\d\d?[ -][A-Za-z]+[ -]\d\d(?:$| )"
 
 
@@ -28,7 +31,12 @@ def is_date(text: str) -> bool:
     """Whether `text` starts like a date or a time of day."""
     text = text.strip()
     spelled = re.fullmatch(_SPELLED, text) and re.search(_HAS_YEAR, text)
-    return bool(spelled or any(re.match(form, text) for form in (_YEAR_MONTH, _DATE, _CLOCK)))
+    forms = (_YEAR_MONTH, _DATE, _CLOCK, _PERIOD)
+    return bool(spelled or any(re.match(form, text) for form in forms))
+
+
+def is_clock(text: str) -> bool:
+    return re.match(_CLOCK, text.strip()) is not None
 
 
 def time_keys(
@@ -38,7 +46,7 @@ def time_keys(
     if (blank := column.isna().to_numpy()).any():
         raise ValueError(f"{where(int(blank.argmax()))}: {_MISSING}")
     if column.dtype.kind in "iuf":
-        return column.to_numpy(), "numbers"
+        return _finite(column.to_numpy(), where), "numbers"
     if column.dtype.kind in "mM":
         kind = "dates" if column.dtype.kind == "M" else "durations"
         return pd.factorize(column, sort=True)[0], kind
@@ -56,13 +64,18 @@ def time_keys(
         return pd.to_timedelta(cells).array.view("int64")[codes], "durations"
     if pd.api.types.infer_dtype(cells) == "integer" and cells.abs().max() < 2**63:
         return cells.to_numpy(dtype=np.int64)[codes], "numbers"  # nanoseconds outgrow a float
-    if is_number(str(cells.iloc[0])):
-        keys, kind = to_numbers(cells, decimal, first_use), "numbers"
-        if np.isnan(keys).any():
-            raise ValueError(f"{first_use(int(np.isnan(keys).argmax()))}: {_MISSING}")
+    if any(is_number(str(cell)) for cell in cells.iloc[:2]):
+        keys, kind = _finite(to_numbers(cells, decimal, first_use), first_use), "numbers"
     else:
         keys, kind = _text_keys(cells.astype(str).str.strip(), first_use, date_order)
     return keys[codes], kind
+
+
+def _finite(keys: np.ndarray, where: Where) -> np.ndarray:
+    if not (finite := np.isfinite(keys)).all():
+        i = int(finite.argmin())
+        raise ValueError(f"{where(i)}: {_MISSING if np.isnan(keys[i]) else 'the time is infinite'}")
+    return keys
 
 
 def _plain_iso(column: pd.Series) -> np.ndarray | None:
@@ -92,6 +105,10 @@ def _text_keys(texts: pd.Series, where: Where, date_order: str | None) -> tuple[
         keys, kind = pd.to_timedelta(texts, errors="coerce"), "durations"
     elif re.match(_CLOCK, first):
         keys, kind = _clock(texts), "clock times within one day"
+    elif first.lower().rstrip(".") in _MONTH_NUMBERS:
+        keys, kind = texts.str.lower().str.rstrip(".").map(_MONTH_NUMBERS), "months of one year"
+    elif re.fullmatch(rf"(?i)(?:{_MONTH[4:]})-\d\d", first):
+        keys, kind = _months_and_years(texts, where), "months and two-digit years"
     elif re.match(_DATE, first) or re.search(_MONTH, first) or re.match(_ISO, first):
         keys, kind = _dates(texts, where, date_order)
     else:
@@ -108,7 +125,24 @@ def _text_keys(texts: pd.Series, where: Where, date_order: str | None) -> tuple[
     return keys.array.view("int64") if keys.dtype.kind in "mM" else keys.to_numpy(), kind
 
 
+def _months_and_years(texts: pd.Series, where: Where) -> pd.Series:
+    """Excel's "Jan-24", if so read it is a run of months, which days of the year are not."""
+    months = pd.to_datetime(texts, format="%b-%y", errors="coerce")
+    if months.notna().all() and (
+        _days(months) > 62 * months.nunique() or set(range(2001, 2029)) <= set(months.dt.year)
+    ):
+        raise ValueError(
+            f"{where(0)}: {quote(texts.iloc[0])} may end in a year or in a day; write the year in "
+            'full, or keep the order of the rows with --time ""'
+        )
+    return months
+
+
 def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.Series, str]:
+    if re.search(r"GMT[+-]\d", texts.iloc[0]):  # JavaScript's, whose sign dateutil would reverse
+        texts = texts.str.replace(r"GMT([+-][\d:]+)(?: \(.*\))?$", r"\1", regex=True)
+    if re.match(r"\d\d[A-Za-z]{3}\d{4}:", texts.iloc[0]):  # SAS's 01JAN2024:10:00:00
+        texts = texts.str.replace(":", " ", n=1)
     zoned = texts.str.fullmatch(_ZONED).to_numpy()
     if zoned.any() and not zoned.all():
         i, j = int(zoned.argmin()), int(zoned.argmax())

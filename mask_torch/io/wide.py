@@ -113,6 +113,8 @@ def _leading_role(
     distinct = len(set(cells)) == len(cells)
     if j == 0 and _is_index(table):
         return "id" if may_be_id else None
+    if role_of(table.names[j])[0] == "id" and not may_be_id:
+        return None
     if table.is_text(j) and not is_date(cells[0]):
         last_text = j + 1 == table.frame.shape[1] or not table.is_text(j + 1)
         ucr = table.header is None and table.label_first and last_text

@@ -109,7 +109,7 @@ def test_frames_whose_cells_hold_lists(tmp_path):
 def test_an_absent_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(libraries, "find_spec", lambda module: None)
     for extra in ("xlsx", "parquet"):
-        with pytest.raises(ValueError, match=rf"pip install 'mask-torch\[{extra}\]'"):
+        with pytest.raises(ValueError, match=rf"the extra \[{extra}\]: pip install"):
             read_text(tmp_path, "x", f"data.{extra}")
 
 

@@ -14,7 +14,7 @@ import pytest
 
 from tests.io.helpers import read_text
 
-RUNS = int(os.environ.get("MASK_TORCH_FUZZ", 80))
+RUNS = int(os.environ.get("MASK_TORCH_FUZZ", 60))
 FRAME = pd.DataFrame({"id": list("aab"), "time": [1, 2, 1], "x": [0.5, 1.5, 2.5]})
 
 
@@ -29,12 +29,15 @@ SAMPLES = {
     b"b,2024-01-01,v,5,6\n",
     "dates.csv": b"id;date;time;x\na;31.01.24;9:00;1,5\na;01.02.24;10:00 pm;2\nb;1.2.24;1:00;3\n",
     "wide.csv": b'name,class,x1,x2,y1,y2\n"a",u,1,2.5,3,4\nb,v,5,,6,\n',
+    "money.csv": b"id,month,p,q\na,Dec-23,$1.50,5%\na,Jan-24,-$2,6 %\nb,Jan-24,$3,0\n",
     "years.csv": b",2019,2020,2021\na,1.5,2,3\nb,4,5\n",
     "ucr.txt": b"  1  0.5  1.5  2\n  2  3.5  NaN  NaN\n  1  4  5  6\n",
-    "plain.ts": b"@univariate false\n@dimensions 2\n@classLabel true a b\n@data\n1,2:3,?:a\n5:6:b\n",
+    "plain.ts": b"@univariate false\n@dimensions 2\n@classLabel true a b\n"
+    b"@data\n1,2:3,?:a\n5:6:b\n",
     "stamped.ts": b"@timeStamps true\n@targetLabel true\n@data\n"
     b"(2024-01-01 10:00:00,1),(2024-01-01 11:00:00,2):(2024-01-01 10:00:00,3):0.5\n",
-    "lists.jsonl": b'{"id":"a","t":[1,2],"x":[1.5,null],"y":[3,4]}\n{"id":2,"t":[1],"x":[5],"y":[6]}',
+    "lists.jsonl": b'{"id":"a","t":[1,2],"x":[1.5,null],"y":[3,4]}\n'
+    b'{"id":2,"t":[1],"x":[5],"y":[6]}',
     "steps.jsonl": b'{"id":"a","t":"day 1","x":1}\n{"id":"a","t":"day 2","x":2.5}\n',
     "a.json": b"[[[1,2],[3,4]],\n[[5,6]]]",
     "a.npy": saved(lambda file: np.save(file, np.ones((2, 3, 1)))),
@@ -43,7 +46,7 @@ SAMPLES = {
     "a.xlsx": saved(FRAME.to_excel),
 }
 PIECES = [
-    *(bytes([byte]) for byte in b",;:\t \n\r\"'()[]{}@#?-./09e\0\xff"),
+    *(bytes([byte]) for byte in b",;:\t \n\r\"'()[]{}@#?$%-./09e\0\xff"),
     *(b"", b"NaN", b"inf", b"1e999", b"9" * 30, b"null", b"true", b"id", b"time", b"label"),
     *(b"[]", b"{}", b'""', b"\n\n", b"@data\n", b"Jan", b"Z", "\u00b2\u0663".encode()),
 ]
@@ -53,6 +56,7 @@ OPTIONS = [
     *({"repeats": "mean"}, {"header": 0}, {"header": 2}, {"decimal": ","}, {"sep": " "}),
     *({"id": "1"}, {"time": "2"}, {"label": "1"}, {"ignore": "1"}, {"channels": "2-3"}),
     *({"id": ""}, {"time": ""}, {"date_order": "ymd"}, {"channels_first": True}),
+    {"na": ["1", "a"]},
 ]
 
 

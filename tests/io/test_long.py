@@ -47,6 +47,7 @@ SAME = {
     "final separators": CLEAN.replace("\n", ",\n"),
     "margin": lines(*("," + row for row in [HEADER, *ROWS])),
     "pandas index": lines("," + HEADER, *(f"{i},{row}" for i, row in enumerate(ROWS))),
+    "several header lines": lines(HEADER, "Ticker,A,A,A,A", "Date,,,,", *ROWS),
     "stray spaces": CLEAN.replace("007,2,walk", "007 ,2, walk "),
     "label on one row": CLEAN.replace("2,walk", "2,").replace("1,walk", "1,"),
 }
@@ -84,6 +85,14 @@ def test_reads_like_the_clean_file(tmp_path, form):
         ("20231231T235959", "20240101T090000", "20240101T100000"),
         ("2023年12月31日", "2024年1月2日 9:00", "2024年1月10日"),
         ("0 days 23:00:00", "2 days 00:00:00", "10 days 00:00:00.5"),
+        ("Feb", "April", "Sept."),
+        ("Dec-23", "Jan-24", "Feb-24"),
+        ("31DEC2023:23:00:00", "02JAN2024:09:00:00", "01FEB2024:08:00:00"),
+        (
+            "Sun Oct 27 2024 02:30:00 GMT+0200 (Central European Summer Time)",
+            "Sun Oct 27 2024 02:10:00 GMT+0100 (Central European Standard Time)",
+            "Sun Oct 27 2024 03:00:00 GMT+0100 (Central European Standard Time)",
+        ),
         ("day 2", "day 9", "day 10"),
         ("01/02/2024", "01/03/2024", "01/04/2024"),  # the same order, whichever comes first
     ],
@@ -116,6 +125,9 @@ TRIALS = "subject,trial,time,x\n1,1,0,1\n1,1,1,2\n1,2,0,3\n1,2,1,4\n"
         (TWICE, "twice", {"repeats": "last"}, [[5, 2]]),
         (NOTES, "line 2, column 'note'.*--ignore 'note'", {"ignore": "note"}, [[1, 2]]),
         (NOTES, "--channels", {"channels": "X"}, [[1, 2]]),
+        ("id,t,u,v,x\na,1,p,q,5\n", "--ignore 'u,v'", {"ignore": "u,v"}, [[5]]),
+        ("id,t,x\na,1,5\na,2,off\na,3,6\n", "line 3.*--na", {"na": "off"}, [[5, None, 6]]),
+        ("id,t,x\na,Dec-31,5\na,Jan-01,6\n", "a year or in a day", {"time": ""}, [[5, 6]]),
         (TRIALS, "'subject', 'trial'.*--id", {"id": "subject,trial"}, [[1, 2], [3, 4]]),
         ('id,t,x\na,1,"1,234"\na,2,5\n', "line 2.*--decimal", {"decimal": "."}, [[1234, 5]]),
         ("id\tt\tx\na\t1\t1,234\na\t2\t5\n", "--decimal", {"decimal": ","}, [[1.234, 5]]),
@@ -159,6 +171,11 @@ def test_an_ambiguity_names_the_option_that_settles_it(tmp_path, text, message, 
         (CLEAN.replace("-1.5", "inf"), "infinite value in sequence '007', step 2, channel 'x'"),
         (CLEAN.replace("007,2", ",2"), "line 3, column 'id': the id is missing"),
         (CLEAN.replace("007,2", "007,"), "line 3, column 'time': the time is missing"),
+        (CLEAN.replace("007,2", "007,inf"), "line 3, column 'time': the time is infinite"),
+        (CLEAN.replace("007,1,", "007,#REF!,"), "line 2, column 'time': '#REF!'"),
+        ("id,t,x\na,1,$5\na,2,€6\n", "line 3.*'€6' does not have the unit of '\\$5'"),
+        ("id,t,x\na,1,5%\na,2,6\n", "line 3.*'6' does not have the unit of '5%'"),
+        ("id,date,x\na,2024-01-01,5 kg\na,2024-01-02,6 kg\n", "line 2, column 'x'"),
         (CLEAN.replace("NA,2", '"NA,2'), "line 6: a quotation mark is never closed"),
         (CLEAN.replace("-1.5", "-1\0.5"), "NUL"),
         (CLEAN + "Total,,,17,1225.75\n", "line 7, column 'time'"),
@@ -186,6 +203,34 @@ def test_options_override_the_names(tmp_path):
 def test_missing_values_stay_nan_even_at_the_end(tmp_path):
     data = read_text(tmp_path, "id,t,x\na,1,n/a\na,2,1\na,3,?\na,4,\n")
     assert values(data) == [[None, 1, None, None]]
+
+
+def test_declared_markers_of_missing_values(tmp_path):
+    text = "id,t,x,y\n-99,1,-99.0,..\n-99,2,1, :\n-99,3,2,3\n"
+    data = read_text(tmp_path, text, na=[-99, "..", ":"])
+    assert (data.ids, values(data)) == (["-99"], [[[None, 1, 2], [None, None, 3]]])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'id,date,p,q\na,2024-01-01,"$1,200.50",12.5%\na,2024-01-02,-$3.00,0\n',
+        "id;date;p;q\na;2024-01-01;1.200,50 €;12,5 %\na;2024-01-02;-3,00 €;0\n",
+    ],
+)
+def test_currencies_and_percentages_read_as_a_spreadsheet_holds_them(tmp_path, text):
+    assert values(read_text(tmp_path, text)) == [[[1200.5, -3], [0.125, 0]]]
+
+
+def test_channels_named_like_percentages(tmp_path):
+    assert read_text(tmp_path, "id,t,5%,50%\na,1,1,2\na,2,3,4\n").channels == ["5%", "50%"]
+
+
+def test_dates_are_the_time_whatever_their_column_is_called(tmp_path):
+    text = "id;Datum;Uhrzeit;x\na;14.01.2024;9:00;3\na;13.01.2024;10:00;2\na;13.01.2024;9:00;1\n"
+    assert values(read_text(tmp_path, text)) == [[1, 2, 3]]
+    with pytest.raises(ValueError, match=r"columns 'from', 'to' a role with --id, --time"):
+        read_text(tmp_path, "id,from,to,x\n" + "a,2024-01-01,2024-01-02,1\n" * 2)
 
 
 def test_date_and_time_columns_combine(tmp_path):

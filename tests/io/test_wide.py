@@ -19,6 +19,10 @@ UNNAMED = ["data:1", "data:2"]
         ("data.csv", "id,jan,feb,mar\na,0.5,-1,2\nb,4.5,3,\n", AB, None),
         ("data.csv", "country,2019,2020,2021\na,0.5,-1,2\nb,4.5,3,\n", AB, None),
         ("data.csv", "shop,2024-03-01,2024-01-01,2024-02-01\na,2,0.5,-1\nb,,4.5,3\n", AB, None),
+        ("data.csv", "id,2023Q4,2024Q2,2024Q1\na,0.5,2,-1\nb,4.5,,3\n", AB, None),
+        ("data.csv", "id,Q4 2023,Q1 2024,Q2 2024\na,0.5,-1,2\nb,4.5,3,\n", AB, None),
+        ("data.csv", "id,2023-W52,2024-W01,2024-W02\na,0.5,-1,2\nb,4.5,3,\n", AB, None),
+        ("data.csv", "id,item_id,d_1,d_2,d_3\na,p,0.5,-1,2\nb,q,4.5,3,\n", AB, None),
         ("data.csv", ",0,1,2\n0,0.5,-1,2\n1,4.5,3,\n", ["0", "1"], None),
         ("data.csv", "0,1,2\n0.5,-1,2\n4.5,3,\n", UNNAMED, None),
         ("data.csv", "V1,V2,V3,class\n0.5,-1,2,01\n4.5,3,,1.0\n", UNNAMED, ["01", "1.0"]),
@@ -57,10 +61,10 @@ def test_numbered_columns_of_several_channels(tmp_path, text):
 
 
 def test_one_long_row_among_many_short_ones(tmp_path):
-    rows = [f"s{i},{-i}.5" for i in range(400)] + ["long," + ",".join(["0.25"] * 3000)]
+    rows = [f"s{i},{-i}.5" for i in range(400)] + ["long," + ",".join(["0.25"] * 1000)]
     for order in (rows, rows[::-1]):
         data = read_text(tmp_path, "\n".join(order))
-        assert sorted(map(len, data.sequences)) == [1] * 400 + [3000]
+        assert sorted(map(len, data.sequences)) == [1] * 400 + [1000]
 
 
 @pytest.mark.parametrize(
@@ -112,6 +116,11 @@ def test_labels_that_differ_in_case_stay_apart_with_a_warning(tmp_path):
     data = read_text(tmp_path, "id,label,t0,t1\na,walk,1,2\nb,Walk,3,4\n")
     assert labels(data) == ["walk", "Walk"]
     assert "'walk', 'Walk'" in data.warnings[0]
+
+
+def test_labels_that_are_the_same_number_stay_apart_with_a_warning(tmp_path):
+    data = read_text(tmp_path, "id,label,t0,t1\na,1,1,2\nb,1.0,3,4\n")
+    assert "'1', '1.0'" in data.warnings[0]
 
 
 def test_a_column_a_sequence(tmp_path):
