@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mask_torch.estimators.tsne import RNTKTSNE
     from mask_torch.io.data import SequenceData
     from mask_torch.io.frames import from_frame
+    from mask_torch.io.gram import write_gram
     from mask_torch.io.models import load, save
     from mask_torch.io.read import read_sequences
     from mask_torch.kernel.discrepancy import mmd
@@ -36,6 +37,7 @@ _HOMES = {
     "RNTKClassifier": "estimators.classifier",
     "RNTKRegressor": "estimators.regressor",
     "RNTKFeatures": "estimators.features",
+    "write_gram": "io.gram",
     "save": "io.models",
     "load": "io.models",
     "SequenceData": "io.data",
@@ -62,6 +64,7 @@ __all__ = [
     "mmd",
     "read_sequences",
     "save",
+    "write_gram",
 ]
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from mask_torch import __version__
 
-_COMMANDS = ("demo", "embed", "cluster", "fit", "apply", "neighbors", "validate", "info")
+_COMMANDS = ("demo", "embed", "cluster", "fit", "apply", "neighbors", "gram", "validate", "info")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     args.missing = args.missing or model.kernel_.missing
     data = read_inputs(args)
     running = {"device": args.device, "n_jobs": args.jobs, "progress": args.progress}
-    running |= {"backend": "auto", "missing": args.missing}
+    running |= {"backend": "auto", "missing": args.missing, "scheduler": args.scheduler}
     model.set_params(missing="error", **{f"kernel__{name}": v for name, v in running.items()})
 
     if is_clusterer(model):

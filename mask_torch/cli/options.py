@@ -84,6 +84,7 @@ def add_device_option(add: Callable[..., Any]) -> None:
 def add_running_options(add: Callable[..., Any]) -> None:
     add("--jobs", type=count, metavar="N", help="threads for the kernel (default: all cores)")
     add("--progress", action=argparse.BooleanOptionalAction, default=True, help="show a bar")
+    add("--scheduler", metavar="ADDRESS", help="compute the kernel on this Dask cluster")
 
 
 def add_method_options(
@@ -123,7 +124,7 @@ def build_kernel(args: argparse.Namespace) -> SequenceKernel:
 
     settings = given(args, (*_ARCHITECTURE, *_PREPARATION, "missing", "certify", "progress"))
     build = SequenceKernel.paper if args.paper else SequenceKernel
-    return build(**settings, device=args.device, n_jobs=args.jobs)
+    return build(**settings, device=args.device, n_jobs=args.jobs, scheduler=args.scheduler)
 
 
 def method_settings(args: argparse.Namespace) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from mask_torch.checks import check_choice, check_flag
+from mask_torch.estimators import matrices
 from mask_torch.estimators.budget import (
     FEWER,
     announce,
@@ -74,10 +75,8 @@ class KernelMethod(BaseEstimator):
 
     def _unfitted_kernel(self) -> SequenceKernel:
         """A new kernel with the current parameters, which also rule how a fitted model is run."""
-        if self.kernel is not None and not isinstance(self.kernel, SequenceKernel):
-            raise ValueError(f"kernel must be a SequenceKernel or None; got {self.kernel!r}")
         check_choice("missing", self.missing, MISSING)
-        kernel = SequenceKernel(**{} if self.kernel is None else self.kernel.get_params())
+        kernel = SequenceKernel._like(self.kernel)
         kernel.output = "kernel"
         if self._uses_distance:
             kernel.normalize = True
@@ -137,7 +136,7 @@ class Fit:
         if count is not None:
             return self.low_rank(count)
         references = self.keep_all()
-        return Exact(references, self.kernel._mixture.matrix(references))
+        return Exact(references, matrices.matrix(self.kernel._mixture, references))
 
     def plan(self) -> int | None:
         """Fit the preparation, and return the number of landmarks, or None to stay exact."""

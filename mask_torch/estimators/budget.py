@@ -65,7 +65,7 @@ def announce(
         return
     message = (
         f"Estimate for {what}: {_duration(cells / _cells_a_second(mixture.quiet(), x))} for the "
-        f"kernel, and {format_bytes(size)} of memory beyond the input."
+        f"kernel on this machine, and {format_bytes(size)} of memory beyond the input."
     )
     if logger.isEnabledFor(logging.INFO):
         logger.info(message)

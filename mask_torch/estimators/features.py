@@ -1,5 +1,6 @@
 """Nystrom features."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -43,6 +44,15 @@ class RNTKFeatures(Transformer):
         self._fit(self._begin(X, lengths))
         return self
 
+    def fit_transform(
+        self, X: Any, y: Any = None, *, lengths: Any = None, client: Any = None
+    ) -> np.ndarray:
+        return self._fit_transform(X, lengths, client)
+
+    def transform(self, X: Any, *, lengths: Any = None, client: Any = None) -> np.ndarray:
+        """The features. With a Dask `client`, or its scheduler's address, workers compute them."""
+        return self._transform(self._read_new(X, lengths), client)
+
     @property
     def _n_features_out(self) -> int:
         return self._basis.projection.shape[1]
@@ -58,11 +68,13 @@ class RNTKFeatures(Transformer):
         self._basis = Basis(basis.references, padded(basis.projection, count))
         self._finish(fit)
 
-    def _fit_transform(self, X: Any, lengths: Any) -> np.ndarray:
+    def _fit_transform(self, X: Any, lengths: Any, client: Any = None) -> np.ndarray:
         fit = self._begin(X, lengths)
         self._fit(fit)
-        return self._transform(fit.x)
+        return self._transform(fit.x, client)
 
-    def _transform(self, x: Ragged) -> np.ndarray:
-        announce_features(self._mixture, x, self._n_features_out)
-        return self._basis.features(self._mixture, x)
+    def _transform(self, x: Ragged, client: Any = None) -> np.ndarray:
+        mixture = self._mixture
+        mixture = replace(mixture, runtime=mixture.runtime.on(client))
+        announce_features(mixture, x, self._n_features_out)
+        return self._basis.features(mixture, x)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg.lapack import dpstrf, dtrtri
 from sklearn.cluster import kmeans_plusplus
 
+from mask_torch.estimators import matrices
 from mask_torch.estimators.mixture import Mixture
 from mask_torch.ragged import Ragged
 
@@ -22,7 +23,7 @@ class Basis:
     projection: np.ndarray  # (references, features)
 
     def features(self, mixture: Mixture, x: Ragged) -> np.ndarray:
-        return mixture.project(x, self.references, self.projection)
+        return matrices.project(mixture, x, self.references, self.projection)
 
 
 def spanned_by(gram: np.ndarray, dtype: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -41,7 +42,7 @@ def spanned_by(gram: np.ndarray, dtype: str) -> tuple[np.ndarray, np.ndarray, np
 
 
 def basis_of(mixture: Mixture, x: Ragged) -> Basis:
-    kept, projection, _ = spanned_by(mixture.matrix(x), mixture.dtype)
+    kept, projection, _ = spanned_by(matrices.matrix(mixture, x), mixture.dtype)
     return Basis(x[kept], projection)
 
 

@@ -14,11 +14,10 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import DTypeLike
 from torch import Tensor
 
 from mask_torch.estimators.runtime import Runtime
@@ -28,26 +27,17 @@ from mask_torch.kernel.module import RNTK
 from mask_torch.kernel.settings import Pairing
 from mask_torch.kernel.steps import Steps
 from mask_torch.ragged import Ragged, concatenate
-from mask_torch.resources import limit_threads, require_memory
+from mask_torch.resources import limit_threads
 from mask_torch.sequences import widest_float
 
-# A strip of rows is one call to the back end for each view, and one move of the progress bar.
-_STRIP_CELLS = 4e9
-_STRIP_ENTRIES = 2**20
-_STRIP_ROWS = 32
-_GPU_STRIPS = 32
-TOO_LARGE = "Give an estimator n_landmarks (--landmarks), or use write_gram (mask-torch gram)."
 
-
-class Encoded(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Encoded:
     """All that the kernel needs from each sequence alone."""
 
     steps: list[Steps]  # one for each view
     own: Tensor  # (N, views): the sums of each sequence with itself
     radius: Tensor  # (N,): rho
-
-    def take(self, rows: slice) -> "Encoded":
-        return Encoded([view.take(rows) for view in self.steps], self.own[rows], self.radius[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +75,8 @@ class Mixture:
         return self.rntk._working_dtype(getattr(torch, self.dtype), device, sys.maxsize)
 
     def quiet(self) -> Self:
-        return replace(self, runtime=replace(self.runtime, progress=False))
+        """For small jobs: in this process, and without a progress bar."""
+        return replace(self, runtime=replace(self.runtime, progress=False, scheduler=None))
 
     def cells(self, x_lengths: np.ndarray, y_lengths: np.ndarray) -> float:
         """The work of all pairs, in cells of the recursion."""
@@ -95,55 +86,8 @@ class Mixture:
         sizes = (float(v.lengths(x_lengths).sum()) * v.lengths(y_lengths).sum() for v in self.views)
         return depth * float(sum(sizes))
 
-    def matrix(self, x: Ragged, y: Ragged | None = None, *, distance: bool = False) -> np.ndarray:
-        """The kernel or Eq. 12's distance: (N, M) between x and y, or (N, N) within x."""
-        shape = len(x), len(x if y is None else y)
-        size = shape[0] * shape[1] * np.dtype(self.dtype).itemsize
-        require_memory(size, f"a Gram matrix of {shape[0]:,} by {shape[1]:,}", TOO_LARGE)
-        result = np.empty(shape, self.dtype)
-        if y is not None:
-            for rows, block in self.rows(x, y, distance=distance):
-                result[rows] = block
-            return result
-        encoded, strips = self.encode(x), self._strips(x, x)
-        work = [self.cells(x.lengths[rows], x.lengths[: rows.stop]) for rows in strips]
-        with self.runtime.bar("Kernel", sum(work)) as bar:
-            for rows, cells in zip(strips, work, strict=True):
-                some, before = encoded.take(rows), slice(0, rows.start)
-                result[rows, rows] = self._block(some, some, "symmetric", distance)
-                if rows.start:
-                    block = self._block(some, encoded.take(before), "cross", distance)
-                    result[rows, before], result[before, rows] = block, block.T
-                bar.update(cells)
-        return result
-
-    def rows(
-        self, x: Ragged, references: Ragged, *, distance: bool = False
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        """The matrix between x and the references, a strip at a time, in float64."""
-        columns = self._remembered("references", references)
-        with self.runtime.bar("Kernel", len(x.values)) as bar:
-            for rows in self._strips(x, references):
-                yield rows, self._block(self.encode(x[rows]), columns, "cross", distance)
-                bar.update(int(x.lengths[rows].sum()))
-
-    def project(
-        self, x: Ragged, references: Ragged, weights: np.ndarray, dtype: DTypeLike | None = None
-    ) -> np.ndarray:
-        """`matrix(x, references) @ weights`, without holding the matrix."""
-        dtype = np.dtype(dtype or self.dtype)
-        what = f"a result of {len(x):,} by {weights.shape[1]:,}"
-        advice = "Use fewer landmarks, or pass fewer sequences at a time."
-        require_memory(len(x) * weights.shape[1] * dtype.itemsize, what, advice)
-        result = np.empty((len(x), weights.shape[1]), dtype)
-        # By torch, as NumPy's idle threads would spin against those of the next strip.
-        factor = torch.tensor(weights, dtype=torch.float64)
-        for rows, block in self.rows(x, references):
-            result[rows] = (torch.from_numpy(block) @ factor).numpy()
-        return result
-
     def paired(self, x: Ragged, y: Ragged) -> np.ndarray:
-        return self._block(self.encode(x), self.encode(y), "paired", False)
+        return self.block(self.encode(x), self.encode(y), "paired", False)
 
     def diag(self, x: Ragged) -> np.ndarray:
         if self.normalize:
@@ -156,7 +100,10 @@ class Mixture:
             return encoded
         anchors = self._remembered("anchors", self.centre.anchors)
         to_anchors = self._total_gap(encoded, anchors, "cross").mean(dim=1)
-        return encoded._replace(radius=(2 * to_anchors + self.centre.offset).sqrt())
+        return replace(encoded, radius=(2 * to_anchors + self.centre.offset).sqrt())
+
+    def encode_references(self, x: Ragged) -> Encoded:
+        return self._remembered("references", x)
 
     def gaps(self, x: Encoded, y: Encoded, pairing: Pairing) -> Iterator[Tensor]:
         """One minus the normalised kernel, for each view."""
@@ -175,7 +122,8 @@ class Mixture:
             total += term
         return total
 
-    def _block(self, x: Encoded, y: Encoded, pairing: Pairing, distance: bool) -> np.ndarray:
+    def block(self, x: Encoded, y: Encoded, pairing: Pairing, distance: bool) -> np.ndarray:
+        """The kernel or the distance, in float64 on the host."""
         if self.normalize or distance:
             gap = self._total_gap(x, y, pairing)
             if self.centre is not None:
@@ -214,13 +162,6 @@ class Mixture:
             encoded = self._uncentred(x) if role == "anchors" else self.encode(x)
             self.recent[role] = (x, self.runtime.device, self.runtime.backend), encoded
         return encoded
-
-    def _strips(self, x: Ragged, y: Ragged) -> list[slice]:
-        room = 1 if self.runtime.device == "cpu" else _GPU_STRIPS
-        cells_a_step = self.cells(x.lengths, y.lengths) / len(x.values)
-        steps = min(room * _STRIP_CELLS / cells_a_step, 4 * CHUNK_VALUES / x.values.shape[1])
-        steps = max(steps, _STRIP_ROWS * x.lengths.mean())
-        return x.chunks(int(steps), max(_STRIP_ROWS, room * _STRIP_ENTRIES // max(len(y), 64)))
 
 
 def _rows(values: Tensor, pairing: Pairing) -> Tensor:

@@ -8,7 +8,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
-from mask_torch.estimators import ridge
+from mask_torch.estimators import matrices, ridge
 from mask_torch.estimators.base import KernelMethod
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.spectrum import Linear, Spectrum
@@ -80,7 +80,7 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, KernelMethod):
         if not return_std:
             return self._mean(mixture, x)[:, columns]
         linear, means, variances = self._variance.linear, [], mixture.diag(x)
-        for rows, block in mixture.rows(x, linear.references):
+        for rows, block in matrices.strips(mixture, x, linear.references):
             means.append(block @ self._mean.weights + self._mean.offset)
             terms = block @ linear.weights + linear.offset
             variances[rows] += terms[:, 0] - (terms[:, 1:] ** 2).sum(axis=1)

@@ -1,7 +1,7 @@
 """Where and how visibly a kernel is computed. None of this changes a result."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -19,14 +19,25 @@ class Runtime:
     device: str = "cpu"
     threads: int | None = None
     progress: bool = False
+    scheduler: Any = None  # a Dask client, or its scheduler's address
 
     @classmethod
-    def checked(cls, backend: Any, device: Any, n_jobs: Any, progress: Any) -> Self:
+    def checked(cls, backend: Any, device: Any, n_jobs: Any, progress: Any, scheduler: Any) -> Self:
         check_choice("backend", backend, BACKENDS)
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
             raise ValueError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}")
+        if not isinstance(scheduler, str | None):
+            raise ValueError("scheduler must be an address, such as client.scheduler.address")
         threads = None if n_jobs is None else effective_n_jobs(int(n_jobs))
-        return cls(backend, usable_device(device), threads, check_flag("progress", progress))
+        return cls(
+            backend, usable_device(device), threads, check_flag("progress", progress), scheduler
+        )
+
+    def on(self, client: Any) -> Self:
+        """With the work on a Dask client or address, if one is given."""
+        if not (isinstance(client, str | None) or hasattr(client, "nthreads")):
+            raise ValueError(f"client must be a Dask Client or an address; got {client!r}")
+        return self if client is None else replace(self, scheduler=client)
 
     def bar(self, task: str, total: float) -> tqdm:
         return tqdm(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
+from mask_torch.estimators import matrices
 from mask_torch.estimators.mixture import Mixture
 from mask_torch.estimators.spectrum import chunks
 from mask_torch.ragged import Ragged
@@ -36,8 +37,10 @@ class Index:
 
     def query(self, mixture: Mixture, x: Ragged, count: int) -> Found:
         if self.features is None or self.projection is None:
-            return _smallest(mixture.rows(x, self.references, distance=True), count, False)
-        features = mixture.project(x, self.references, self.projection)
+            return _smallest(
+                matrices.strips(mixture, x, self.references, distance=True), count, False
+            )
+        features = matrices.project(mixture, x, self.references, self.projection)
         return _euclidean(self.features, features, count)
 
     def within(self, mixture: Mixture, count: int) -> Found:
@@ -45,9 +48,11 @@ class Index:
         if self.features is not None:
             return _euclidean(self.features, None, count)
         if len(self) <= _SYMMETRIC:
-            matrix = mixture.matrix(self.references, distance=True)
+            matrix = matrices.matrix(mixture, self.references, distance=True)
             return _smallest(((rows, matrix[rows]) for rows in chunks(*matrix.shape)), count, True)
-        return _smallest(mixture.rows(self.references, self.references, distance=True), count, True)
+        return _smallest(
+            matrices.strips(mixture, self.references, self.references, distance=True), count, True
+        )
 
 
 def in_gram(gram: np.ndarray, count: int) -> Found:

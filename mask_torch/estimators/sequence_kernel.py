@@ -10,10 +10,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mask_torch.checks import check_choice, check_flag
+from mask_torch.estimators import matrices
 from mask_torch.estimators.budget import announce
 from mask_torch.estimators.certification import certified
 from mask_torch.estimators.inputs import channel_names, on_host, with_channels
-from mask_torch.estimators.mixture import TOO_LARGE, Mixture
+from mask_torch.estimators.mixture import Mixture
 from mask_torch.estimators.preparation import choose_views, fit_mixture
 from mask_torch.estimators.runtime import Runtime
 from mask_torch.kernel.module import RNTK
@@ -52,6 +53,7 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         device: the torch device that computes the kernel. None is the CPU.
         n_jobs: threads of the CPU back end. None follows `torch.get_num_threads()`.
         progress: show a progress bar on standard error.
+        scheduler: the address of a Dask scheduler, whose workers then compute the kernel.
 
     Attributes:
         n_channels_: the number of channels seen in `fit`.
@@ -86,6 +88,7 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         device: Any = None,
         n_jobs: int | None = None,
         progress: bool = False,
+        scheduler: str | None = None,
     ) -> None:
         self.sigma_w, self.sigma_u, self.sigma_b, self.sigma_v = sigma_w, sigma_u, sigma_b, sigma_v
         self.readout, self.activation, self.kind, self.backend = readout, activation, kind, backend
@@ -94,6 +97,7 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.multiscale, self.output, self.dtype, self.certify = multiscale, output, dtype, certify
         self.missing, self.channels_first = missing, channels_first
         self.device, self.n_jobs, self.progress = device, n_jobs, progress
+        self.scheduler = scheduler
 
     @classmethod
     def paper(cls, **overrides: Any) -> Self:
@@ -134,8 +138,17 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """What `fit` learned, to be run as the parameters say now."""
         return replace(self._learned, runtime=self._runtime())
 
+    @classmethod
+    def _like(cls, kernel: Any) -> Self:
+        """A new, unfitted kernel for a `kernel=` argument."""
+        if kernel is not None and not isinstance(kernel, cls):
+            raise ValueError(f"kernel must be a SequenceKernel or None; got {kernel!r}")
+        return cls() if kernel is None else cls(**kernel.get_params())
+
     def _runtime(self) -> Runtime:
-        return Runtime.checked(self.backend, self.device, self.n_jobs, self.progress)
+        return Runtime.checked(
+            self.backend, self.device, self.n_jobs, self.progress, self.scheduler
+        )
 
     def _read(self, X: Any, lengths: Any) -> Ragged:
         return on_host(X, lengths, self.channels_first, self.missing)
@@ -181,8 +194,8 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         cells = mixture.cells(x.lengths, columns.lengths) / (2 if y is None else 1)
         size = len(x) * len(columns) * np.dtype(mixture.dtype).itemsize
         what = f"a Gram matrix of {len(x):,} by {len(columns):,}"
-        announce(mixture, x, what, cells, size, TOO_LARGE)
-        return mixture.matrix(x, y, distance=self._gives_distance())
+        announce(mixture, x, what, cells, size, matrices.TOO_LARGE)
+        return matrices.matrix(mixture, x, y, distance=self._gives_distance())
 
 
 def sequence_tags(tags: Tags) -> Tags:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 
+from mask_torch.estimators import matrices
 from mask_torch.estimators.mixture import Mixture
 from mask_torch.ragged import Ragged
 
@@ -23,7 +24,7 @@ class Linear:
     offset: np.ndarray  # (outputs,)
 
     def __call__(self, mixture: Mixture, x: Ragged) -> np.ndarray:
-        return mixture.project(x, self.references, self.weights, np.float64) + self.offset
+        return matrices.project(mixture, x, self.references, self.weights, np.float64) + self.offset
 
     def then(self, weights: np.ndarray, offset: np.ndarray | float = 0.0) -> "Linear":
         return Linear(self.references, self.weights @ weights, self.offset @ weights + offset)

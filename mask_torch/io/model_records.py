@@ -59,6 +59,7 @@ class Writer:
 
     def estimator(self, model: BaseEstimator, fitted: bool) -> dict[str, Any]:
         parameters = model.get_params(deep=False)
+        parameters.pop("scheduler", None)  # a file must not decide where its user's data is sent
         kernel = parameters.pop("kernel", False)
         record = {"type": type(model).__name__, "parameters": self._each(parameters)}
         if kernel is not False:
@@ -147,6 +148,8 @@ class Reader:
         kind = _TYPES[record["type"]]
         if kind in _PARTS:
             return kind(**{name: self.value(record[name]) for name in _PARTS[kind].split()})
+        if "scheduler" in record["parameters"]:
+            raise ValueError("it names a scheduler")
         model = kind(**{name: self.value(value) for name, value in record["parameters"].items()})
         if "fitted" in record:
             for name in ESTIMATORS[kind].split():
