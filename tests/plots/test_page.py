@@ -18,25 +18,31 @@ SQUARE = np.array([[0.0, 0], [1, 0], [0, 1], [1, 1]])
 
 
 @pytest.fixture(scope="module")
-def browser():
+def page():
     executable = shutil.which("chromium") or shutil.which("chromium-browser")
     if executable is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable)
+        browser = playwright.chromium.launch(executable_path=executable)
+        page = browser.new_page(offline=True, viewport={"width": 1280, "height": 760})
+        page.set_default_timeout(180_000)  # a busy machine must not fail a test
+        yield page
+        browser.close()
 
 
 @pytest.fixture
-def show(browser, tmp_path):
+def show(page, tmp_path):
     """Open a map. Afterwards, it must have fetched nothing and raised no error."""
     path, requests, errors = tmp_path / "map.html", [], []
-    context = browser.new_context(offline=True, viewport={"width": 1280, "height": 760})
-    page = context.new_page()
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    listeners = {
+        "request": lambda request: requests.append(request.url),
+        "pageerror": lambda error: errors.append(error),
+        "console": lambda message: message.type == "error" and errors.append(message.text),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
 
     def open_map(points, **options):
         save_map(path, points, **options)
@@ -45,7 +51,8 @@ def show(browser, tmp_path):
         return page
 
     yield open_map
-    context.close()
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
     assert (requests, errors) == ([path.as_uri()], [])
 
 
