@@ -52,16 +52,16 @@ def write_gram(
     mixture, distance = kernel._mixture, kernel._gives_distance()
     mixture = replace(mixture, runtime=mixture.runtime.on(client))
     tiles = matrices.tiles(mixture, x)
+    edges = [tile.rows.stop for tile in tiles if tile.rows == tile.columns]
     settings = mixture.network | {
         "normalize": mixture.normalize,
         "dtype": mixture.dtype,
         "output": kernel.output,
         "multiscale": mixture.centre is not None,
         **{name: getattr(kernel, name) for name in ("standardize", "add_difference", "add_time")},
-        "device": mixture.runtime.device.split(":")[0],  # which sets the size of the tiles
     }
     with Draft(path, len(x), mixture.dtype) as draft:
-        finished = draft.begin(_digest(x), settings, len(tiles), restart)
+        finished = draft.begin(_digest(x), settings, edges, restart)
         numbers = np.flatnonzero(~finished)
         if finished.any():
             logger.info("Resuming: %d of %d tiles are finished.", finished.sum(), len(tiles))

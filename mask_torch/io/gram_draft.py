@@ -48,9 +48,12 @@ class Draft:
             if not any(self.folder.iterdir()):
                 self.folder.rmdir()
 
-    def begin(self, data: str, settings: dict[str, Any], tiles: int, restart: bool) -> np.ndarray:
+    def begin(
+        self, data: str, settings: dict[str, Any], edges: list[int], restart: bool
+    ) -> np.ndarray:
         """Take up the earlier work or start afresh, and return which tiles are finished."""
-        plan = {"version": _VERSION, "data": data, "settings": settings}
+        plan = {"version": _VERSION, "data": data, "settings": settings, "edges": edges}
+        tiles = len(edges) * (len(edges) + 1) // 2
         plan = json.loads(json.dumps(plan, default=lambda number: number.item()))
         values, marks = self.folder / "values", self.folder / "finished"
         if restart or not values.exists():
@@ -110,6 +113,8 @@ class Draft:
             for name, value in plan["settings"].items():
                 if (before := earlier["settings"][name]) != value:
                     return f"it was started with other settings ({name} was {before}, not {value})"
+            if (earlier["version"], earlier["edges"]) != (_VERSION, plan["edges"]):
+                return "its tiles were cut for another kind of device, or by another release"
             sizes = [(self.folder / name).stat().st_size for name in ("values", "finished")]
         except (OSError, ValueError, LookupError, TypeError):
             return "its files are damaged"

@@ -1,0 +1,131 @@
+"""What every estimator promises, on the exact and the low-rank path."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from torch.nn.utils.rnn import pack_sequence
+
+import mask_torch as mt
+from tests.estimators.helpers import ESTIMATORS, METHODS, answer, padded, waves
+
+pytestmark = pytest.mark.filterwarnings("ignore:the neighbour graph falls")
+CASES = [("kernel", {})] + [(name, {"n_landmarks": n}) for name in METHODS for n in (None, 12)]
+X, Y = waves()
+NEW = waves(5, seed=1, shortest=4, longest=40)[0]
+
+
+@pytest.fixture(params=CASES, ids=lambda case: f"{case[0]}-{case[1].get('n_landmarks')}")
+def model(request):
+    name, settings = request.param
+    return ESTIMATORS[name](**settings)
+
+
+def test_a_row_depends_on_its_own_sequence_alone(model):
+    together = answer(model.fit(X, Y), NEW)
+    assert len(together) == len(NEW)
+    assert np.isfinite(together).all()
+    beside_a_long_one = answer(model, [np.ones((900, 2)), *NEW[::-1]])[:0:-1]
+    alone = np.concatenate([answer(model, [x]) for x in NEW])
+    scale = abs(together).max()
+    assert_allclose(beside_a_long_one, together, atol=2e-5 * scale)
+    assert_allclose(alone, together, atol=2e-5 * scale)
+
+
+def test_every_input_form(model):
+    expected = answer(clone(model).fit(X, Y), NEW)
+    model.fit(padded(X, fill=9.0, extra=2), Y, lengths=[len(x) for x in X])
+    tensors = [torch.tensor(x, requires_grad=True) for x in NEW]
+    for form in (padded(NEW), tensors, pack_sequence(tensors, enforce_sorted=False)):
+        assert_array_equal(answer(model, form), expected)
+    assert_array_equal(answer(model, padded(NEW, 0), lengths=[len(x) for x in NEW]), expected)
+    model.set_params(channels_first=True).fit([x.T for x in X], Y)
+    assert_array_equal(answer(model, [x.T for x in NEW]), expected)
+
+
+def test_missing_values(model):
+    gappy = [np.insert(x, 2, np.nan, axis=0) for x in NEW]
+    with pytest.raises(ValueError, match=r"sequence 0 has NaN at step 2, channel 0"):
+        answer(model.fit(X, Y), gappy)
+    expected = answer(model, NEW)
+    assert_array_equal(answer(model.set_params(missing="drop"), gappy), expected)
+    filled = [np.insert(x, 2, (x[1] + x[2]) / 2, axis=0) for x in NEW]
+    model.set_params(missing="interpolate")
+    assert_allclose(answer(model, gappy), answer(model, filled), atol=1e-3)
+
+
+def test_pickle_and_clone(model):
+    with pytest.raises(NotFittedError):
+        answer(model, NEW)
+    expected = answer(model.fit(X, Y), NEW)
+    assert_array_equal(answer(pickle.loads(pickle.dumps(model)), NEW), expected)
+    assert_array_equal(answer(clone(model).fit(X, Y), NEW), expected)
+
+
+def test_other_channels_are_refused(model):
+    with pytest.raises(ValueError, match=r"expected 2 channels and got 1.*channels_first"):
+        answer(model.fit(X, Y), [x[:, 0] for x in NEW])
+
+
+@pytest.mark.parametrize("copies", [[0] * 12, [0, 1] * 6, [0, 1], [0]], ids=str)
+def test_too_few_distinct_sequences(model, copies):
+    supervised = isinstance(model, mt.RNTKClassifier | mt.RNTKRegressor)
+    data, labels = [X[i] for i in copies], np.arange(len(copies)) % 2
+    if supervised and len(copies) == 1:
+        with pytest.raises(ValueError, match="two"):
+            model.fit(data, labels)
+        return
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        rows = answer(model.fit(data, labels), data + NEW)
+    assert len(rows) == len(data) + len(NEW)
+    assert np.isfinite(rows).all()
+    assert not [warning for warning in caught if warning.category is RuntimeWarning]
+    if not (supervised or isinstance(model, mt.SequenceKernel | mt.RNTKFeatures)):
+        assert any("distinct" in str(warning.message) for warning in caught)
+
+
+def test_transformers_agree_with_themselves_and_name_their_columns(model):
+    if not hasattr(model, "transform"):
+        pytest.skip("not a transformer")
+    frame = model.set_output(transform="pandas").fit_transform(X)
+    assert isinstance(frame, pd.DataFrame)
+    assert list(frame.columns) == list(model.get_feature_names_out())
+    assert_allclose(model.transform(X), frame, atol=2e-4 * abs(frame.to_numpy()).max())
+
+
+def test_named_channels_match_by_name():
+    def named(sequences, channels):
+        return mt.SequenceData(
+            sequences, [""] * len(sequences), None, channels, named_channels=True
+        )
+
+    model = mt.RNTKPCA().fit(named(X, ["a", "b"]))
+    swapped = named([x[:, ::-1] for x in NEW], ["b", "a"])
+    assert_array_equal(model.transform(swapped), model.transform(NEW))
+    with pytest.raises(ValueError, match="fitted on 'b', 'a', and the data has 'c', 'a'"):
+        model.transform(named(NEW, ["a", "c"]))
+
+
+def test_parallel_grid_search_reaches_the_default_kernel():
+    grid = {"kernel__sigma_u": [1e-6, 1.0]}
+    with warnings.catch_warnings(action="ignore"):
+        search = GridSearchCV(mt.RNTKClassifier(), grid, cv=2, n_jobs=2).fit(X, Y)
+    assert search.best_params_ == {"kernel__sigma_u": 1.0}
+    assert search.best_estimator_.kernel_.sigma_u == 1.0
+    assert search.score(X, Y) == 1
+
+
+def test_the_given_kernel_is_not_changed():
+    kernel = mt.SequenceKernel(output="distance", normalize=False)
+    mt.RNTKKMeans(3, kernel=kernel, missing="drop").fit(X)
+    assert vars(kernel) == vars(mt.SequenceKernel(output="distance", normalize=False))
+    with pytest.raises(ValueError, match="must be a SequenceKernel"):
+        mt.RNTKPCA(kernel=mt.RNTK()).fit(X)

@@ -1,0 +1,92 @@
+import logging
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import mask_torch as mt
+from mask_torch import resources
+from mask_torch.estimators import budget, search
+from tests.estimators.helpers import METHODS, waves
+
+X, Y = waves(200, noise=0.5)
+
+
+def test_features_approach_the_kernel_and_know_their_error():
+    gram = mt.SequenceKernel().fit_transform(X)
+    errors = []
+    for count in (8, 64, None):
+        model = mt.RNTKFeatures(count)
+        features = model.fit_transform(X)
+        assert features.shape == (200, count or 200)
+        errors.append(
+            np.sqrt(np.mean((features @ features.T - gram)[~np.eye(200, dtype=bool)] ** 2))
+        )
+        assert model.approximation_error_ == pytest.approx(errors[-1], rel=0.3, abs=1e-5)
+    assert errors[0] > 2 * errors[1] > 1e-5 > errors[2]
+
+
+def test_duplicate_landmarks():
+    copies = X[:5] * 8 + [x + 1e-7 for x in X[:5]]
+    model = mt.RNTKFeatures(20)
+    features = model.fit_transform(copies)
+    assert (model.n_landmarks_, features.shape[1]) == (5, 20)
+    assert_allclose(features @ features.T, mt.SequenceKernel().fit_transform(copies), atol=1e-4)
+    assert np.linalg.norm(model.transform(X), axis=1).max() < 1 + 1e-4
+
+
+@pytest.mark.filterwarnings("ignore:the neighbour graph falls")
+@pytest.mark.parametrize("name", METHODS)
+def test_no_square_array_exists(name):
+    count = 6000
+    data = np.random.default_rng(0).normal(size=(count, 3))
+    model = METHODS[name](n_landmarks=8)
+    if name == "tsne":
+        model.set_params(max_iter=4, perplexity=5)
+    model.fit(data[:50], data[:50, 0] > 0)  # imports and compiles
+    tracemalloc.start()
+    try:
+        model.fit(data, data[:, 0] > 0)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 2 * count**2
+
+
+def test_auto_stays_exact_while_it_can_and_says_so(monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "mask_torch")
+    assert mt.RNTKPCA().fit(X).n_landmarks_ is None
+    assert "exact" in caplog.text
+    monkeypatch.setattr(budget, "_LANDMARKS", (16, 8))
+    for limit, value in [("_AFFORDABLE_BYTES", 1e5), ("_AFFORDABLE_CELLS", 1e4)]:
+        with monkeypatch.context() as patch:
+            patch.setattr(budget, limit, value)
+            count = mt.RNTKPCA().fit(X).n_landmarks_
+        assert count in (8, 16)
+        assert f"Using {count} landmarks" in caplog.text
+
+
+def test_a_long_job_starts_with_an_estimate(monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "mask_torch")
+    monkeypatch.setattr(budget, "_LONG_JOB", 0)
+    mt.RNTKPCA(n_landmarks=8).fit(X)
+    assert "Estimate for 200 sequences with 8 landmarks: about" in caplog.text
+
+
+@pytest.mark.parametrize("model", [mt.SequenceKernel(), mt.RNTKPCA(n_landmarks=None)], ids=str)
+def test_a_job_that_cannot_fit_is_refused(model, monkeypatch):
+    monkeypatch.setattr(resources, "available_memory", lambda device: 10**9)
+    with pytest.raises(MemoryError, match=r"needs \d+.\d GB.*1.0 GB is free.*n_landmarks"):
+        model.fit_transform(np.random.default_rng(0).normal(size=(40_000, 2)))
+
+
+def test_the_searches_for_large_inputs_agree_with_the_plain_ones(monkeypatch):
+    model = mt.RNTKNeighbors().fit(X)
+    features = mt.RNTKFeatures(16).fit_transform(X)
+    plain, graph = model.kneighbors()[0], search.in_features(features, 5, 0)
+    monkeypatch.setattr(search, "_SYMMETRIC", 0)
+    monkeypatch.setattr(search, "_BRUTE_FORCE", 0)
+    assert_allclose(model.kneighbors()[0], plain, atol=1e-5)
+    found = search.in_features(features, 5, 0)
+    assert np.isclose(found.distances, graph.distances, atol=1e-4).mean() > 0.95
