@@ -75,7 +75,7 @@
         line: { color, width: halo + (rank === 0 ? 2.5 : 1) },
       };
     };
-    const halos = shown.map((i, rank) => ring(i, rank, "#fff", 4)); // for crowds of dark points
+    const halos = shown.map((i, rank) => ring(i, rank, "#fff", 2)); // for crowds of dark points
     return [...halos, ...shown.map((i, rank) => ring(i, rank, INK, 0))];
   }
 
