@@ -104,6 +104,16 @@ def test_without_triton(no_triton):
         RNTK(backend="triton")(sequences([3]))
 
 
+def test_with_the_triton_of_an_older_torch(verify, monkeypatch):
+    monkeypatch.setattr("triton.__version__", "3.2.0")
+    with pytest.warns(RuntimeWarning, match="upgrade torch"):
+        assert choose("auto", GPU, RELU) == "torch"
+    with pytest.raises(ValueError, match=r"3\.2\.0 is installed: upgrade torch"):
+        choose("triton", GPU, RELU)
+    monkeypatch.setattr("triton.__version__", "3.10.0+git1a2b")
+    assert choose("auto", OTHER_GPU, RELU) == "triton"
+
+
 def test_triton_refuses_the_cpu_outside_the_interpreter(self_check, monkeypatch):
     monkeypatch.setattr(backends.load("triton"), "INTERPRETED", False)
     with pytest.raises(ValueError, match="runs on a CUDA device, and the input is on cpu"):

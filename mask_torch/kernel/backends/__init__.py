@@ -19,6 +19,7 @@ from types import ModuleType
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.torch_version import TorchVersion
 
 from mask_torch.kernel.backends import torch_ops
 from mask_torch.kernel.settings import Cell, Pairing
@@ -60,13 +61,17 @@ def choose(requested: str, device: torch.device, cell: Cell, gradients: bool = F
 
 
 def _import_triton() -> ModuleType:
+    need = "backend='triton' needs Triton 3.6 or newer"
     try:
-        return load("triton")
+        version = import_module("triton").__version__
     except ImportError as error:
         raise ValueError(
-            f"backend='triton' needs Triton 3.6 or newer, which cannot be imported ({error}): "
-            "pip install triton"
+            f"{need}, which cannot be imported ({error}): pip install triton"
         ) from error
+    if TorchVersion(version) < "3.6":
+        # A CUDA build of torch pins its Triton, so the two can only be upgraded together.
+        raise ValueError(f"{need}, and {version} is installed: upgrade torch to 2.11 or newer")
+    return load("triton")
 
 
 def _require_triton(device: torch.device) -> None:
