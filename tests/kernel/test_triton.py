@@ -72,16 +72,20 @@ def spilled_bytes(kernel, folder):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "pairing", "ntk", "channels"),
+    ("dtype", "pairing", "ntk", "channels", "wide_tables"),
     [
-        (torch.float32, "cross", True, 1),
-        (torch.float32, "paired", False, 100),
-        (torch.float64, "cross", False, 3),
-        (torch.float64, "paired", True, 1),
+        (torch.float32, "cross", True, 1, False),
+        (torch.float32, "paired", False, 100, False),
+        (torch.float64, "cross", False, 3, False),
+        (torch.float64, "paired", True, 1, True),
     ],
     ids=str,
 )
-def test_compiles_for_sm_90(compile_for_sm_90, tmp_path, dtype, pairing, ntk, channels):
+def test_compiles_for_sm_90(
+    compile_for_sm_90, tmp_path, monkeypatch, dtype, pairing, ntk, channels, wide_tables
+):
+    if wide_tables:
+        monkeypatch.setattr("mask_torch.kernel.backends.fused_gpu.blocks.INT32_STEPS", 0)
     forward, backward = compile_for_sm_90(dtype, pairing, ntk, channels)
     for kernel in (forward, backward):
         assert ".target sm_90" in kernel.asm["ptx"]
@@ -92,6 +96,9 @@ def test_compiles_for_sm_90(compile_for_sm_90, tmp_path, dtype, pairing, ntk, ch
             for constant in (*polynomials.bend(64), polynomials.FLOOR[64]):
                 assert struct.pack(">d", constant).hex().upper() in kernel.asm["ptx"]
     assert "atomic_rmw" not in forward.asm["ttir"]
+    # Nor can it show a race on the tape, which needs barriers and must bypass the read-only cache.
+    assert backward.asm["ptx"].count("bar.sync") >= 3
+    assert not re.search(r"ld\.global\S*\.nc", backward.asm["ptx"])
 
 
 def test_other_lengths_and_readouts_need_no_new_compilation(compile_for_sm_90):

@@ -37,11 +37,11 @@ CALLS = {
 
 def shrink(monkeypatch, rows=2, lanes=8):
     """So that a few short sequences take several launches, tiles, tapes and strips."""
-    sizes = {"FIT_TILES": False, "ROWS": rows, "LANES": lanes, "STRIP": 2, "TAPE_BYTES": 2600}
+    sizes = {"FIT_TILES": False, "ROWS": rows, "LANES": lanes, "STRIP": 2, "TAPE_BYTES": 2000}
     for name, value in sizes.items():
         monkeypatch.setattr(fused_gpu, name, value)
-    monkeypatch.setattr(blocks, "WIDTH", 9)
-    monkeypatch.setattr(blocks, "DIAGONALS", 40)
+    monkeypatch.setattr(blocks, "WIDTH", 5)
+    monkeypatch.setattr(blocks, "DIAGONALS", 16)
 
 
 def assert_matches_torch_ops(call, X, tolerance=1e-9, **settings):
@@ -56,7 +56,7 @@ def assert_matches_torch_ops(call, X, tolerance=1e-9, **settings):
 )
 def test_across_launches_tiles_and_strips(monkeypatch, call, readout):
     shrink(monkeypatch)
-    X = sequences([3, 1, 5, 2, 3], 1, device=DEVICE)
+    X = sequences([2, 1, 5, 2], 1, device=DEVICE)
     assert_matches_torch_ops(CALLS[call], X, readout=readout)
 
 
@@ -70,6 +70,8 @@ def test_with_the_tiles_of_a_gpu(monkeypatch):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 def test_a_pair_gets_the_same_bits_in_any_company(monkeypatch, dtype):
     shrink(monkeypatch, rows=4, lanes=16)
+    monkeypatch.setattr(blocks, "WIDTH", 9)
+    monkeypatch.setattr(blocks, "DIAGONALS", 2**10)
     x, y, longer = (part[:, None] for part in sequences([3, 5, 6], 4, dtype, DEVICE))
 
     def sums(pairing, *sides):
@@ -92,7 +94,12 @@ def test_tables_of_64_bit_steps(monkeypatch):
     assert_matches_torch_ops(CALLS["symmetric"], sequences([3, 4], device=DEVICE))
 
 
-def test_float32_keeps_five_digits_over_a_long_memory():
+def test_float32_keeps_five_digits_over_a_long_memory(monkeypatch):
+    # A GPU's root is approximate. The interpreter's is made to err by as much, always one way.
+    monkeypatch.setattr(
+        "triton.runtime.interpreter.InterpreterBuilder.create_sqrt",
+        lambda builder, value: builder.unary_op(value, lambda e: np.sqrt(e) * (1 + 2**-23)),
+    )
     x, noise, other = sequences([256, 256, 90], 1, torch.float32, DEVICE)
     X, kernel = [x, x + 1e-5 * noise, other], RNTK.paper(normalize=True, backend="triton")
     settings = {"sigma_w": 2.0, "sigma_u": 0.316, "sigma_b": 1e-5, "readout": "sum"}
