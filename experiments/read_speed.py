@@ -1,6 +1,8 @@
 """Time `read_sequences` on a long CSV file, as a ratio to `pandas.read_csv` alone.
 
 python -m experiments.read_speed [--rows 5000000] [--repeats 1]
+
+It needs pyarrow, to write the files.
 """
 
 import argparse
@@ -11,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow
+from pyarrow.csv import WriteOptions, write_csv
 
 from mask_torch.io.read import read_sequences
 
@@ -52,7 +56,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "long.csv")
         for name, frame in tables(args.rows):
-            frame.to_csv(path, index=False)
+            # Several times quicker than `to_csv`, which would take most of the run.
+            table = pyarrow.Table.from_pandas(frame, preserve_index=False, nthreads=1)
+            write_csv(table, path, WriteOptions(quoting_style="none"))
             pairs = [
                 (seconds(pd.read_csv, path), seconds(read_sequences, path))
                 for _ in range(args.repeats)
