@@ -21,7 +21,8 @@ def read_folder(
     suffixes: Collection[str],
 ) -> SequenceData:
     """Read every file below `folder`. Its id is its path there, and its label its own folder."""
-    files, others = [], []
+    files: list[Path] = []
+    others: list[Path] = []
     for path in _walk(folder, frozenset()):
         known = path.suffix.lower() in suffixes and path.stem.lower() not in _NOT_DATA
         (files if known else others).append(path)

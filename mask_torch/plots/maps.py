@@ -68,7 +68,7 @@ def save_map(
 
 def _figure(points: ArrayLike, colorings: dict[str, Collection[Any]], title: str) -> Figure:
     # Panels are stacked and the saved area grows around them, so no legend squeezes a map.
-    panels = list(colorings.items()) or [("", None)]
+    panels: list[tuple[str, Collection[Any] | None]] = [*colorings.items()] or [("", None)]
     figure = Figure(figsize=(7.5, 6.5 * len(panels)))
     axes = figure.subplots(len(panels), squeeze=False, gridspec_kw={"hspace": 0.15})[:, 0]
     for ax, (name, values) in zip(axes, panels, strict=True):
