@@ -1,16 +1,18 @@
 """The global alignment kernel, compiled.
 
 tslearn needs hours for the larger sets. The benchmark scores this one, checks it against
-tslearn's on a sample of every set, and reports tslearn's time.
+tslearn's on a sample of every set, and times this one too.
 """
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
+import torch
 
 
-@numba.njit(fastmath=True)
+@numba.njit(fastmath=True, nogil=True)
 def _log_gak(x: np.ndarray, y: np.ndarray, sigma: float) -> float:
     row = np.zeros(len(y) + 1)
     row[0] = 1.0
@@ -35,10 +37,20 @@ def gak(X: list[np.ndarray], Y: list[np.ndarray] | None, sigma: float) -> np.nda
     """The normalised kernel between X and Y, or within X."""
     others = X if Y is None else Y
     logs = np.zeros((len(X), len(others)))
-    for i, x in enumerate(X):
+
+    def fill(i: int) -> None:
         for j in range(i + 1 if Y is None else len(Y)):
-            logs[i, j] = _log_gak(x, others[j], sigma)
+            logs[i, j] = _log_gak(X[i], others[j], sigma)
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        list(pool.map(fill, range(len(X))))
     if Y is None:
         logs += np.tril(logs, -1).T
     own_x, own_y = (np.array([_log_gak(s, s, sigma) for s in side]) for side in (X, others))
     return np.exp(logs - own_x[:, None] / 2 - own_y / 2)
+
+
+def check_against_tslearn(X: list[np.ndarray], sigma: float) -> None:
+    from tslearn.metrics import cdist_gak
+
+    np.testing.assert_allclose(gak(X, None, sigma), cdist_gak(X, sigma=sigma), atol=1e-6)

@@ -20,7 +20,8 @@ Sequences = list[np.ndarray]
 
 def standardized(train: Sequences, new: Sequences) -> tuple[Sequences, Sequences]:
     scaler = StandardScaler().fit(np.concatenate(train))
-    return [scaler.transform(x) for x in train], [scaler.transform(x) for x in new]
+    mean, scale = scaler.mean_, scaler.scale_
+    return [(x - mean) / scale for x in train], [(x - mean) / scale for x in new]
 
 
 def prepared(train: Sequences, new: Sequences) -> tuple[Sequences, Sequences]:

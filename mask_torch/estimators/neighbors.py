@@ -13,6 +13,9 @@ from mask_torch.estimators.landmarks import basis_of
 from mask_torch.estimators.search import Index
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.space import LowRank, warn_too_few
+from mask_torch.ragged import Ragged
+
+_MANY = 1000
 
 
 class RNTKNeighbors(KernelMethod):
@@ -47,6 +50,7 @@ class RNTKNeighbors(KernelMethod):
         fit = self._begin(X, lengths)
         count = fit.plan()
         self._index = Index(fit.keep_all()) if count is None else fit.low_rank(count).index()
+        self._distinct = _count_distinct(fit.x)
         self.n_samples_fit_ = len(fit.x)
         self._finish(fit)
         return self
@@ -68,8 +72,8 @@ class RNTKNeighbors(KernelMethod):
         x = None if X is None else self._read_new(X, lengths)
         mixture, index = self._mixture, self._index
         count = min(asked, len(index) - (x is None))
-        if count < asked:
-            warn_too_few(len(index), f"{asked} neighbours", f"giving {count}")
+        if (distinct := self._distinct) < asked + (x is None):
+            warn_too_few(distinct, f"{asked} neighbours", f"giving {count}, with any duplicates")
         if self.n_landmarks_ is None:
             queries = index.references if x is None else x
             cells = mixture.cells(queries.lengths, index.references.lengths)
@@ -98,6 +102,16 @@ class RNTKNeighbors(KernelMethod):
         starts = np.arange(len(indices) + 1) * indices.shape[1]
         shape = len(indices), self.n_samples_fit_
         return csr_matrix((values.ravel(), indices.ravel(), starts), shape=shape)
+
+
+def _count_distinct(x: Ragged) -> int:
+    """Exact where it is small enough to matter, and otherwise the number of sequences."""
+    seen = set()
+    for start, length in zip(x.starts, x.lengths, strict=True):
+        seen.add(hash(x.values.numpy()[start : start + length].tobytes()))
+        if len(seen) > _MANY:
+            return len(x)
+    return len(seen)
 
 
 def neighbours_under(model: KernelMethod, X: Any, count: int) -> np.ndarray:

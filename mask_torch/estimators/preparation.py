@@ -13,7 +13,8 @@ from mask_torch.ragged import Ragged
 
 _SCALE_FACTOR = 3
 _SHORTEST_MEDIAN = 5  # steps
-_ANCHORS = 24
+_COARSE_DECAY = 1 / 3  # coarse scales rest on fewer steps, so they count for less
+_ANCHORS = 32
 _SOFTENING = 0.02  # of the anchors' variance: keeps the angle continuous at the centre
 _LEAST_VARIANCE = 1e-3  # so that no weight magnifies rounding in a view that barely varies
 
@@ -27,10 +28,12 @@ def choose_views(
     # The network divides by the root of its number of inputs. The gain undoes that for the added
     # ones, so that adding a kind of input does not weaken the others.
     gain = math.sqrt(1 + difference + time / x.values.shape[1])
-    views = [View(scale, True, difference, time, gain) for scale in scales]
-    if multiscale and difference and np.median(x.lengths) > 1:
-        # Differences alone match a shape wherever it lies, in time and in level.
-        views += [View(scale, False, True, False) for scale in scales]
+    views = [View(scale, False, difference, time, gain) for scale in scales]
+    if multiscale:
+        # Without level and time, a shape matches wherever it lies.
+        views += [
+            View(scale, True, difference, False, math.sqrt(1 + difference)) for scale in scales
+        ]
     return [view.standardized(x) for view in views] if standardize else views
 
 
@@ -43,7 +46,10 @@ def fit_mixture(mixture: Mixture, x: Ragged, *, balance: bool) -> Mixture:
     if not balance:
         return mixture
     variances = gaps.mean(axis=(1, 2))
-    weights = 1 / np.maximum(variances, _LEAST_VARIANCE) / len(variances)
+    scales = np.array([view.scale for view in mixture.views])
+    # Each scale has a set share of the variance, which its two views split as the data has it.
+    shares = scales**-_COARSE_DECAY / (np.unique(scales) ** -_COARSE_DECAY).sum()
+    weights = shares / np.maximum((scales[:, None] == scales) @ variances, _LEAST_VARIANCE)
     centre = Centre(anchors, float(_SOFTENING - weights @ variances))
     return replace(mixture, weights=weights, centre=centre)
 

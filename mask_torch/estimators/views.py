@@ -17,11 +17,12 @@ CHUNK_VALUES = 2**20
 class View:
     """A sequence averaged over runs of `scale` steps, as values, differences and time.
 
+    A `relative` view first takes each sequence's own mean from its values.
     `offset` and `spread` hold one number for each column of values and of differences.
     """
 
     scale: int
-    values: bool
+    relative: bool
     difference: bool
     time: bool
     gain: float = 1.0
@@ -60,14 +61,18 @@ class View:
         # A column that varies by no more than the rounding of its channel is constant.
         size = np.maximum(*(abs(v.double().numpy()) for v in x.values.aminmax(dim=0)))
         size = np.resize(np.where(size > 0, size, 1), len(mean))
-        mean[channels * self.values :] = 0
+        mean[channels:] = 0
         return replace(
             self, offset=mean, spread=np.where(deviation > 1e-13 * size, deviation, size)
         )
 
     def _columns(self, x: Ragged) -> Ragged:
         x = _pool(x.with_values(x.values.double()), self.lengths(x.lengths))
-        columns = [x.values] * self.values
+        columns = [x.values]
+        if self.relative:
+            owners = x.index(x.owners())
+            sums = x.values.new_zeros(len(x), x.values.shape[1]).index_add_(0, owners, x.values)
+            columns = [x.values - (sums / x.index(x.lengths)[:, None])[owners]]
         if self.difference:
             columns.append(x.values - x.values.roll(1, 0))
             columns[-1][x.index(x.starts)] = 0

@@ -35,14 +35,14 @@ ESTIMATORS: dict[type, str] = {
     RNTKIsomap: _METHOD + "_index _paths _weights _offset embedding_ n_neighbors_",
     RNTKKMeans: _METHOD
     + "_squares labels_ n_clusters_ medoid_indices_ inertia_ silhouette_scores_ n_iter_",
-    RNTKNeighbors: _METHOD + "_index n_samples_fit_",
+    RNTKNeighbors: _METHOD + "_index _distinct n_samples_fit_",
     RNTKClassifier: _METHOD + "_scores _sharpness classes_ alpha_ loo_score_",
     RNTKRegressor: _METHOD + "_mean _variance _flat alpha_ loo_score_",
     RNTKFeatures: _METHOD + "_basis approximation_error_",
 }
 _PARTS: dict[type, str] = {
     Mixture: "network normalize dtype views weights centre",
-    View: "scale values difference time gain offset spread",
+    View: "scale relative difference time gain offset spread",
     Centre: "anchors offset",
     Linear: "references weights offset",
     Basis: "references projection",

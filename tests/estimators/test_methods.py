@@ -53,7 +53,7 @@ def test_isomap():
 
 @pytest.mark.parametrize("n_landmarks", [None, 12])
 def test_isomap_joins_groups_that_are_far_apart(n_landmarks):
-    sequences, labels = waves(45, noise=0.01)
+    sequences, labels = waves(45, shortest=20, noise=0.01)
     with pytest.warns(UserWarning, match="joined"):
         points = mt.RNTKIsomap(n_neighbors=3, n_landmarks=n_landmarks).fit_transform(sequences)
     assert neighbour_accuracy(points, labels) == 1
@@ -85,7 +85,7 @@ def test_kmeans(n_landmarks):
 
 
 def test_the_silhouette_finds_the_number_of_groups():
-    sequences, labels = waves(45)
+    sequences, labels = waves(45, shortest=20)
     model = mt.RNTKKMeans(random_state=0)
     assert adjusted_rand_score(labels, model.fit_predict(sequences)) == 1
     assert list(model.silhouette_scores_) == list(range(2, 11))

@@ -21,22 +21,16 @@ def by_hand(X, scale, full):
     for x in X:
         spans = max(1, (len(x) + scale // 2) // scale)
         pooled.append(np.repeat(x, spans, axis=0).reshape(spans, len(x), -1).mean(axis=1))
+    pooled = pooled if full else [x - x.mean(axis=0) for x in pooled]
     steps = np.concatenate(pooled)
+    values = [(x - steps.mean(axis=0)) / steps.std(axis=0) for x in pooled]
     changes = [np.diff(x, axis=0, prepend=x[:1]) for x in pooled]
     changes = [change / np.concatenate(changes).std(axis=0) for change in changes]
     if not full:
-        return changes
-    return [
-        np.column_stack(
-            [
-                (x - steps.mean(axis=0)) / steps.std(axis=0),
-                change,
-                np.linspace(-1, 1, len(x)) * np.sqrt(3 * channels),
-            ]
-        )
-        * np.sqrt(2 + 1 / channels)
-        for x, change in zip(pooled, changes, strict=True)
-    ]
+        return [np.hstack(pair) * np.sqrt(2) for pair in zip(values, changes, strict=True)]
+    times = [np.linspace(-1, 1, len(x)) * np.sqrt(3 * channels) for x in pooled]
+    gain = np.sqrt(2 + 1 / channels)
+    return [np.column_stack(parts) * gain for parts in zip(values, changes, times, strict=True)]
 
 
 def test_one_scale_is_the_rntk_of_the_prepared_sequences():
@@ -52,10 +46,11 @@ def test_the_default_is_the_centred_cosine_of_its_views():
     found = kernel.fit_transform(X)
     assert kernel.scales_ == [1, 3, 9]
     centring, total = np.eye(12) - 1 / 12, 0.02
-    for full in (True, False):
-        for scale in kernel.scales_:
-            gram = centring @ RNTK(normalize=True)(by_hand(X, scale, full)).numpy() @ centring
-            total = total + gram / gram.diagonal().mean() / 6
+    shares = np.array([1, 3, 9]) ** (-1 / 3)
+    for scale, share in zip(kernel.scales_, shares / shares.sum(), strict=True):
+        gram = sum(RNTK(normalize=True)(by_hand(X, scale, full)).numpy() for full in (True, False))
+        gram = centring @ gram @ centring
+        total = total + share * gram / gram.diagonal().mean()
     cosines = total / np.sqrt(np.outer(total.diagonal(), total.diagonal()))
     assert_allclose(found, (1 + cosines) / 2, atol=1e-8)
 
