@@ -1,0 +1,101 @@
+import signal
+import subprocess
+import sys
+from collections import namedtuple
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mask_torch as mt
+from mask_torch.estimators import matrices
+from mask_torch.io.gram_draft import Draft
+from tests.estimators.helpers import waves
+
+X = waves(100)[0]
+KILLED = """
+import os, signal, sys
+from mask_torch import write_gram
+from mask_torch.estimators import matrices
+from mask_torch.io.gram_draft import Draft
+from tests.estimators.helpers import waves
+
+matrices._PIECE_CELLS, put, calls = 1, Draft._put, []
+
+def put_until_killed(*args):
+    calls.append(put(*args))
+    if len(calls) == 5:  # three tiles, and the fourth without its mirror image
+        os.kill(os.getpid(), signal.SIGKILL)
+
+Draft._put = put_until_killed
+write_gram(waves(100)[0], sys.argv[1])
+"""
+
+
+@pytest.fixture(autouse=True)
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(matrices, "_PIECE_CELLS", 1)
+
+
+def interrupt(path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Draft, "publish", lambda _: signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            mt.write_gram(X, path)
+
+
+@pytest.mark.parametrize("settings", [{}, {"output": "distance", "dtype": "float64"}])
+def test_the_file_holds_the_matrix(settings, tmp_path):
+    kernel = mt.SequenceKernel(**settings)
+    written = mt.write_gram(X, tmp_path / "K.npy", kernel=kernel)
+    expected = kernel.fit_transform(X)
+    assert written.dtype == expected.dtype
+    assert_allclose(np.load(tmp_path / "K.npy"), expected, atol=3e-6)
+    assert_array_equal(written, written.T)
+    assert [path.name for path in tmp_path.iterdir()] == ["K.npy"]
+
+
+def test_it_resumes_after_a_kill(tmp_path, monkeypatch, request):
+    (path := tmp_path / "K.npy").write_text("old")
+    killed = subprocess.run([sys.executable, "-c", KILLED, path], cwd=request.config.rootpath)
+    assert killed.returncode == -signal.SIGKILL
+    assert path.read_text() == "old"
+    with pytest.raises(ValueError, match="pickle"):
+        np.load(tmp_path / "K.npy.partial" / "values")
+
+    written, write = [], Draft.write
+    monkeypatch.setattr(Draft, "write", lambda *args: (written.append(args[1]), write(*args)))
+    resumed = mt.write_gram(X, path)
+    assert written[0] == 3
+    assert_array_equal(resumed, mt.write_gram(X, tmp_path / "fresh.npy"))
+
+
+def test_other_work_is_refused_and_kept(tmp_path, monkeypatch):
+    interrupt(path := tmp_path / "K.npy", monkeypatch)
+    with pytest.raises(ValueError, match=r"other data.*restart"):
+        mt.write_gram([X[0] + 1e-9, *X[1:]], path)
+    with pytest.raises(ValueError, match=r"sigma_w was 1\.3, not 1\.2"):
+        mt.write_gram(X, path, kernel=mt.SequenceKernel(1.2))
+    assert not path.exists()
+    monkeypatch.setattr(Draft, "write", None)
+    assert mt.write_gram(X, path, kernel=mt.SequenceKernel(n_jobs=1)).shape == (100, 100)
+
+
+def test_damaged_work_is_refused_until_a_restart(tmp_path, monkeypatch):
+    interrupt(path := tmp_path / "K.npy", monkeypatch)
+    (tmp_path / "K.npy.partial" / "values").write_bytes(b"short")
+    with pytest.raises(ValueError, match="damaged"):
+        mt.write_gram(X, path)
+    assert mt.write_gram(X[:9], path, restart=True).shape == (9, 9)
+
+
+def test_two_writers_and_a_full_disk(tmp_path, monkeypatch):
+    with (
+        Draft(path := tmp_path / "K.npy", 3, "float32"),
+        pytest.raises(ValueError, match="another"),
+    ):
+        mt.write_gram(X, path)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: namedtuple("Usage", "free")(100))
+    with pytest.raises(ValueError, match="of disk"):
+        mt.write_gram(X, path)
+    assert not list(tmp_path.iterdir())
