@@ -5,10 +5,14 @@ import torch
 from torch import Tensor
 
 from mask_torch.kernel.backends.fused_cpu import adjoint, primal
+from mask_torch.kernel.backends.fused_cpu.memory import MOST_ROWS, tile_workspace, workspace
+from mask_torch.kernel.backends.fused_cpu.plan import RUN, STRIP, Plan, Side, Work
 from mask_torch.kernel.backends.fused_cpu.schedule import Task, prefers_swap, run, tasks
-from mask_torch.kernel.backends.fused_cpu.simd import LANES, workspace
+from mask_torch.kernel.backends.fused_cpu.simd import LANES
 from mask_torch.kernel.settings import Cell, Pairing
 from mask_torch.ragged import Ragged
+
+WIDE = 32  # from this many features on, products of channels beat their differences
 
 
 class _Job:
@@ -21,20 +25,22 @@ class _Job:
         self.dtype, self.features = self.x_values.dtype, self.x_values.shape[2]
         self.paired = pairing == "paired"
         columns = cell.z_columns(1).start, cell.z_columns(0).start
-        self.plan = primal.Plan(cell.n_layers, *columns, float(cell.ntk), cell.last)
+        wide = self.features - columns[1] >= WIDE and not cell.last
+        self.plan = Plan(cell.n_layers, *columns, float(cell.ntk), cell.last, wide)
         self.tasks = tasks(self.x.lengths, self.y.lengths, pairing, cell.last, self.features)
 
-    def sides(self, task: Task) -> tuple[primal.Side, primal.Side]:
+    def sides(self, task: Task) -> tuple[Side, Side]:
         return (
-            primal.Side(self.x_values, self.x.starts[task.rows], self.x.lengths[task.rows]),
-            primal.Side(self.y_values, self.y.starts[task.columns], self.y.lengths[task.columns]),
+            Side(self.x_values, self.x.starts[task.rows], self.x.lengths[task.rows]),
+            Side(self.y_values, self.y.starts[task.columns], self.y.lengths[task.columns]),
         )
 
     def panels(self, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-        columns = workspace(width, self.features, self.dtype)
+        """Room for x and y, and for the tiles that reach past their ends."""
+        columns = workspace(width + 2 * MOST_ROWS, self.features, self.dtype)
         if self.paired:
-            return workspace(height, self.features, self.dtype), columns
-        return np.empty((height, self.features), self.dtype), columns
+            return workspace(height + 2 * MOST_ROWS, self.features, self.dtype), columns
+        return np.zeros((height, self.features), self.dtype), columns
 
     def vectors(self, task: Task, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
         """Zeros with a lane for each pair of the task, and the view of them that has a pair."""
@@ -46,29 +52,28 @@ class _Job:
 def forward(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> Tensor:
     job = _Job(x, y, pairing, cell)
     result = np.empty(len(x) if job.paired else (len(x), len(y)), job.dtype)
-    oriented = result.T if job.swapped else result
+    orientations = not job.swapped, job.swapped or pairing == "symmetric"
     function = primal.pairs if job.paired else primal.rows_against_panel
-    # Many rows at once reuse a wide panel while it is in the cache; few keep the gaps there.
-    strip = primal.BLOCK * (8 if job.features > 32 and not cell.last else 1)
 
     def compute(task: Task, stop: np.ndarray) -> None:
         left, right = job.sides(task)
         width = right.lengths.max()
-        panels = job.panels(left.lengths.max(), width)
-        gaps = workspace(strip, width, job.dtype)
-        state = workspace(width + 1, 2 * cell.n_layers, job.dtype)
+        panels = job.panels(left.lengths.max() if job.paired else STRIP, width)
+        work = Work(
+            workspace(width, 2 * cell.n_layers, job.dtype),
+            tile_workspace(cell.n_layers, 2, job.dtype),
+            tile_workspace(2, RUN, job.dtype),
+            workspace(STRIP * job.plan.wide, width + 1, job.dtype),
+            np.zeros(STRIP, np.int64),
+            workspace(MOST_ROWS, 1, np.dtype(np.float64)),
+            stop,
+        )
         sums, block = job.vectors(task, np.dtype(np.float64))
-        function(left, right, job.plan, cell.erf or None, *panels, gaps, state, sums, stop)
+        function(left, right, job.plan, cell.erf or None, *panels, work, sums)
         if job.paired:
             result[task.rows] = block
-            return
-        inside = max(0, LANES - task.skew)  # rows that are also among the lanes
-        for i, row in enumerate(task.rows[:inside]):
-            lanes = task.columns[: i + task.skew + 1]
-            result[row, lanes] = result[lanes, row] = block[i, : len(lanes)]
-        oriented[task.rows[inside:, None], task.columns] = block[inside:]
-        if pairing == "symmetric":
-            result[task.columns[:, None], task.rows[inside:]] = block[inside:].T
+        else:
+            primal.scatter(sums, task.rows, task.columns, task.skew, *orientations, result)
 
     for _ in run(compute, job.tasks):
         pass
@@ -92,9 +97,8 @@ def backward(
         height, width = (side.lengths.max() for side in sides)
         work = adjoint.Work(
             workspace(height, job.features, job.dtype),
-            workspace(width, job.features, job.dtype),
-            workspace(height + 1, 4 * adjoint.BAND, job.dtype),
-            workspace(adjoint.BAND, 3, job.dtype),
+            workspace(width + 2 * MOST_ROWS, job.features, job.dtype),
+            tile_workspace(height, 5, job.dtype),
             stop,
         )
         found = [
@@ -105,7 +109,7 @@ def backward(
 
     totals = [np.zeros_like(job.x_values), np.zeros_like(job.y_values)]
     for task, found in run(compute, job.tasks):
-        for total, side, which, part in zip(totals, (job.x, job.y), task, found, strict=False):
-            total[side.rows_of(which)] += part
+        totals[0][job.x.rows_of(task.rows)] += found[0]
+        totals[1][job.y.rows_of(task.columns)] += found[1]
     first, second = map(torch.from_numpy, totals)
     return (second, first) if job.swapped else (first, second)

@@ -1,22 +1,22 @@
-"""One cell of 16 pairs at once: `activations.py` with polynomials, and the panels it reads.
+"""A tile of cells of 16 pairs at once: `activations.py` with polynomials, and the panels it reads.
 
 A panel is 16 sequences as (step, feature, lane), aligned at their ends. `y` is always a panel.
-`x` is one sequence (step, feature) that meets all lanes, or a second panel for paired work.
+`x` is a run of steps (step, feature) that meet all lanes, or a second panel for paired work.
 """
 
 import numpy as np
 
 from mask_torch.kernel import polynomials
+from mask_torch.kernel.backends.fused_cpu.memory import Index, load, zero_tile
 from mask_torch.kernel.backends.fused_cpu.simd import (
     LANES,
     Vector,
     any_less,
     fma,
-    full,
     if_less,
     inlined,
-    load,
     polynomial,
+    rarely,
     sqrt,
 )
 from mask_torch.kernel.polynomials import FLOOR, OPPOSITE
@@ -43,13 +43,30 @@ def pack(
 
 
 @inlined
+def add_squares(
+    total: Vector, x: np.ndarray, t: Index, y: np.ndarray, j: Index, first: int, end: int
+) -> Vector:
+    """Add |z - z'|^2 over the columns from `first` to `end`."""
+    for feature in range(first, end):
+        gap = load(x, t, feature) - load(y, j, feature)
+        total = fma(gap, gap, total)
+    return total
+
+
+@inlined
+def may_oppose(a: Vector, b: Vector, saturates: bool | None) -> bool:
+    """Whether d can pass OPPOSITE: a bias, or the memory of ReLU, never anticorrelates."""
+    return any_less(fma(a, a, b * b) if saturates is None else b * b, 2 * (2 - OPPOSITE))
+
+
+@inlined
 def nearer_pole(
-    d: Vector, lost: Vector, x: np.ndarray, t: int, y: np.ndarray, j: int, first: int
+    d: Vector, lost: Vector, x: np.ndarray, t: Index, y: np.ndarray, j: Index, first: int
 ) -> Vector:
     """e = min(d, 2 - d) for the layer whose z starts at column `first` and runs to the end."""
     rest = 2 - d
-    if any_less(OPPOSITE, d):
-        together = full(y, 0)
+    if rarely(any_less(OPPOSITE, d)):
+        together = zero_tile(y)
         for feature in range(first, y.shape[1]):
             both = load(x, t, feature) + load(y, j, feature)
             together = fma(both, both, together)
@@ -67,7 +84,7 @@ def relu(d: Vector, e: Vector) -> tuple[Vector, Vector]:
 
 @inlined
 def erf(
-    d: Vector, e: Vector, x: np.ndarray, t: int, y: np.ndarray, j: int, first: int
+    d: Vector, e: Vector, x: np.ndarray, t: Index, y: np.ndarray, j: Index, first: int
 ) -> tuple[Vector, Vector]:
     kappa = load(x, t, first) * load(y, j, first)
     h, h_other = load(x, t, first + 1), load(y, j, first + 1)

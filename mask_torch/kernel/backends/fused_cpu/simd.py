@@ -1,16 +1,19 @@
-"""A vector of 16 floats as a Numba type.
+"""Vectors of 16 floats, and tiles of a few such vectors, as Numba types.
 
 Numba's own vectoriser gives up on a loop with a rare branch, and rounds differently from one
 layout to the next. With explicit vectors, each lane does the same operations in the same order,
 so equal pairs get equal bits. LLVM splits the vectors to fit any processor.
+
+A cell is one long chain of dependent operations. The rows of a tile give the processor several
+chains to overlap. A number or a vector that meets a tile is repeated to fill it.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import Any
 
 import numba
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -19,17 +22,17 @@ LANES = 16
 Vector = Any  # exists in compiled code alone
 
 
-class _Vector(types.Type):
-    def __init__(self, dtype: types.Float) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"Vector({dtype})")
+class VectorType(types.Type):
+    def __init__(self, dtype: types.Float, rows: int = 1) -> None:
+        self.dtype, self.rows = dtype, rows
+        super().__init__(name=f"Vector({dtype}, {rows})")
 
 
-@register_model(_Vector)
+@register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Vector) -> None:
+    def __init__(self, manager: Any, kind: VectorType) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, LANES))
+        super().__init__(manager, kind, ir.VectorType(element, LANES * kind.rows))
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -47,27 +50,39 @@ def compiled(function: Callable[..., Any]) -> Any:
         return numba.njit(nogil=True, error_model="numpy")(function)
 
 
-def workspace(rows: int, columns: int, dtype: np.dtype) -> np.ndarray:
-    """Zeros (rows, columns, LANES), with no vector across two cache lines."""
-    size = rows * columns * LANES
-    memory = np.zeros(size + LANES, dtype)
-    skip = -memory.ctypes.data % 64 // memory.itemsize
-    return memory[skip : skip + size].reshape(rows, columns, LANES)
+def pick(builder: Any, lanes: Iterable[int], vector: Any, other: Any = None) -> Any:
+    """Some lanes of `vector` followed by `other`."""
+    chosen = list(lanes)
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(chosen)), chosen)
+    return builder.shuffle_vector(vector, vector if other is None else other, mask)
 
 
-def _spread(builder: Any, scalar: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
-    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(
-        first, empty, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
-    )
+def repeat(builder: Any, value: Any, rows: int) -> Any:
+    if not isinstance(value.type, ir.VectorType):
+        empty = ir.Constant(ir.VectorType(value.type, 1), ir.Undefined)
+        value = builder.insert_element(empty, value, ir.IntType(32)(0))
+    count = value.type.count
+    if count == rows * LANES:
+        return value
+    return pick(builder, (lane % count for lane in range(rows * LANES)), value)
+
+
+def split(builder: Any, tile: Any) -> list[Any]:
+    firsts = range(0, tile.type.count, LANES)
+    return [pick(builder, range(first, first + LANES), tile) for first in firsts]
+
+
+def join(builder: Any, rows: list[Any]) -> Any:
+    if len(rows) == 1:
+        return rows[0]
+    upper, lower = join(builder, rows[: len(rows) // 2]), join(builder, rows[len(rows) // 2 :])
+    return pick(builder, range(len(rows) * LANES), upper, lower)
 
 
 def _llvm(builder: Any, name: str, result: Any, *values: Any, **flags: Any) -> Any:
     signature = ir.FunctionType(result, [value.type for value in values])
-    function = cgutils.get_or_insert_function(
-        builder.module, signature, f"llvm.{name}.v{LANES}f{_bits(values[-1])}"
-    )
+    name = f"llvm.{name}.v{values[-1].type.count}f{_bits(values[-1])}"
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
     return builder.call(function, values, **flags)
 
 
@@ -75,32 +90,33 @@ def _bits(vector: Any) -> int:
     return 32 if isinstance(vector.type.element, ir.FloatType) else 64
 
 
+def _largest(*kinds: Any) -> Any:
+    vectors = [kind for kind in kinds if isinstance(kind, VectorType)]
+    return max(vectors, key=lambda kind: kind.rows, default=None)
+
+
 def _lanewise(emit: Callable[..., Any], *kinds: Any, result: Any = None) -> Any:
-    """The signature and code of an operation on vectors, with numbers spread over the lanes."""
-    vector = next(kind for kind in kinds if isinstance(kind, _Vector))
+    """The signature and code of an operation on numbers, vectors and tiles."""
+    vector = _largest(*kinds)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        spread = [
-            value
-            if kind == vector
-            else _spread(builder, context.cast(builder, value, kind, vector.dtype))
+        cast = [
+            value if _largest(kind) else context.cast(builder, value, kind, vector.dtype)
             for kind, value in zip(kinds, values, strict=True)
         ]
-        return emit(builder, *spread)
+        return emit(builder, *(repeat(builder, value, vector.rows) for value in cast))
 
     return (result or vector)(*kinds), generate
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
-    @type_callable(operation)
-    def result_type(context: Any) -> Any:
-        return lambda a, b: next((kind for kind in (a, b) if isinstance(kind, _Vector)), None)
+    type_callable(operation)(lambda context: lambda a, b: _largest(a, b))
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         _, generate = _lanewise(getattr(ir.IRBuilder, instruction), *signature.args)
         return generate(context, builder, signature, values)
 
-    for pair in [(_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)]:
+    for pair in [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]:
         lower_builtin(operation, *pair)(lower)
 
 
@@ -132,20 +148,42 @@ def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 @intrinsic
 def any_less(_: Any, a: Any, b: Any) -> Any:
     def emit(builder: Any, left: Any, right: Any) -> Any:
-        mask = builder.bitcast(builder.fcmp_ordered("<", left, right), ir.IntType(LANES))
+        mask = builder.bitcast(builder.fcmp_ordered("<", left, right), ir.IntType(left.type.count))
         return builder.icmp_unsigned("!=", mask, mask.type(0))
 
     return _lanewise(emit, a, b, result=types.boolean)
 
 
 @intrinsic
+def rarely(_: Any, condition: Any) -> Any:
+    """The condition itself. It tells LLVM not to spend registers on the branch."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bit = values[0].type
+        expect = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(bit, [bit, bit]), "llvm.expect.i1"
+        )
+        return builder.call(expect, [values[0], bit(0)])
+
+    return types.boolean(types.boolean), generate
+
+
+@intrinsic
 def widen(_: Any, a: Any) -> Any:
-    wide = ir.VectorType(ir.DoubleType(), LANES)
+    wide = ir.VectorType(ir.DoubleType(), LANES * a.rows)
     return _lanewise(
         lambda builder, v: v if v.type == wide else builder.fpext(v, wide),
         a,
-        result=_Vector(types.float64),
+        result=VectorType(types.float64, a.rows),
     )
+
+
+@intrinsic
+def row_sum(_: Any, tile: Any) -> Any:
+    def emit(builder: Any, v: Any) -> Any:
+        return reduce(builder.fadd, split(builder, v))
+
+    return _lanewise(emit, tile, result=VectorType(tile.dtype))
 
 
 @intrinsic
@@ -161,52 +199,9 @@ def polynomial(coefficients: Callable[[int], tuple[float, ...]]) -> Any:
     """A compiled function of a vector, with coefficients for the bits of its precision."""
 
     def emit(builder: Any, v: Any) -> Any:
-        *rest, result = (ir.Constant(v.type, [c] * LANES) for c in coefficients(_bits(v)))
+        *rest, result = (ir.Constant(v.type, [c] * v.type.count) for c in coefficients(_bits(v)))
         for constant in reversed(rest):
             result = _llvm(builder, "fmuladd", v.type, result, v, constant)
         return result
 
     return intrinsic(lambda _, a: _lanewise(emit, a))
-
-
-@intrinsic
-def full(_: Any, like: Any, value: Any) -> Any:
-    """A vector of `value`, in the dtype of the array `like`."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _spread(builder, context.cast(builder, values[1], value, like.dtype))
-
-    return _Vector(like.dtype)(like, value), generate
-
-
-def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
-    array = context.make_array(kinds[0])(context, builder, values[0])
-    indices = [context.cast(builder, values[i], kinds[i], types.intp) for i in (1, 2)]
-    indices += [context.get_constant(types.intp, 0)] * (kinds[0].ndim - 2)
-    return cgutils.get_item_pointer(context, builder, kinds[0], array, indices)
-
-
-@intrinsic
-def load(_: Any, array: Any, i: Any, j: Any) -> Any:
-    """array[i, j] as a vector: the lanes of a 3-D array, or one entry of a 2-D array in all."""
-    vector = _Vector(array.dtype)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature.args, values)
-        if array.ndim == 2:
-            return _spread(builder, builder.load(address))
-        pointer = builder.bitcast(address, context.get_value_type(vector).as_pointer())
-        return builder.load(pointer, align=4)
-
-    return vector(array, i, j), generate
-
-
-@intrinsic
-def store(_: Any, array: Any, i: Any, j: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature.args, values)
-        builder.store(values[3], builder.bitcast(address, values[3].type.as_pointer()), align=4)
-
-    if array.ndim != 3 or array.dtype != vector.dtype:
-        return None
-    return types.void(array, i, j, vector), generate
