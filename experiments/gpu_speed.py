@@ -117,7 +117,7 @@ def main(arguments: list[str] | None = None) -> None:
         parser.error(str(error))
 
     random = np.random.default_rng(0)
-    lengths = random.integers(*args.steps, size=args.count, endpoint=True)
+    lengths = random.integers(args.steps[0], args.steps[1], size=args.count, endpoint=True)
     values = random.normal(size=(args.count, lengths.max(), args.channels))
     X = torch.tensor(values, dtype=torch.float32, device=args.device)
     grams = {name: METHODS[name]() for name in ["triton", *args.peers]}
