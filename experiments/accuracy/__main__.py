@@ -12,8 +12,8 @@ from experiments.accuracy.cache import peer_scores
 from experiments.accuracy.gak import check_against_tslearn
 from experiments.accuracy.ours import KERNELS, kernel_matrix, own_scores, save_gallery
 from experiments.accuracy.peers import PEERS, Sequences, gak_bandwidth, standardized
+from experiments.accuracy.sets import read_set
 from experiments.timing import best_time, print_header, print_row
-from mask_torch import read_sequences
 
 SCORES = ("neighbour", "map2d", "ari", "test")
 STRESS = ("AllGestureWiimoteX", "PLAID", "PenDigits")  # hours for the peers: see experiments.scale
@@ -41,16 +41,6 @@ def main() -> None:
         report(score(sets, args.methods, args.output), args.output / "scores.csv")
     if args.only != "scores":
         time_methods([X for X, _, _ in sets.values()], args.methods)
-
-
-def read_set(folder: Path, name: str) -> tuple[Sequences, np.ndarray, int]:
-    train, test = (
-        read_sequences(folder / name / f"{name}_{part}.ts") for part in ("TRAIN", "TEST")
-    )
-    if train.labels is None or test.labels is None:
-        raise ValueError(f"{name} has no labels")
-    labels = np.concatenate([train.labels, test.labels])
-    return train.sequences + test.sequences, labels, len(train.sequences)
 
 
 def score(

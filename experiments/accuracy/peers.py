@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.signal import resample
 from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import StandardScaler
@@ -47,7 +48,7 @@ def _dtw(train: Sequences, new: Sequences) -> np.ndarray:
     from aeon.distances import dtw_pairwise_distance
 
     sides = [[np.ascontiguousarray(x.T) for x in side] for side in (new, train) if side]
-    return np.sqrt(dtw_pairwise_distance(*sides, n_jobs=-1))
+    return np.sqrt(dtw_pairwise_distance(*sides, n_jobs=torch.get_num_threads()))
 
 
 def dtw(train: Sequences, new: Sequences) -> np.ndarray:
@@ -77,7 +78,11 @@ def minirocket(train: Sequences, new: Sequences) -> np.ndarray:
     train, new = standardized(train, new)
     length = max(9, *map(len, train))  # its filters have 9 taps
     equal = np.array([(x if len(x) == length else resample(x, length)).T for x in train + new])
-    features = MiniRocket(random_state=0, n_jobs=-1).fit(equal[: len(train)]).transform(equal)
+    features = (
+        MiniRocket(random_state=0, n_jobs=torch.get_num_threads())
+        .fit(equal[: len(train)])
+        .transform(equal)
+    )
     features = StandardScaler().fit(features[: len(train)]).transform(features.astype(float))
     return (features[len(train) :] if new else features) @ features[: len(train)].T
 

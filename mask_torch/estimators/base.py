@@ -111,6 +111,9 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMetho
         """The coordinates of any sequences. Each row depends on its own sequence alone."""
         return self._transform(self._read_new(X, lengths)).astype(self._mixture.dtype, copy=False)
 
+    def __sklearn_tags__(self) -> Tags:
+        return sequence_tags(super().__sklearn_tags__())  # again, as the mixin resets some
+
     @abstractmethod
     def _fit_transform(self, X: Any, lengths: Any) -> np.ndarray: ...
 

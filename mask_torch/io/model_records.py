@@ -61,9 +61,10 @@ class Writer:
         parameters = model.get_params(deep=False)
         parameters.pop("scheduler", None)  # a file must not decide where its user's data is sent
         kernel = parameters.pop("kernel", False)
-        record = {"type": type(model).__name__, "parameters": self._each(parameters)}
+        written = self._each(parameters)
         if kernel is not False:
-            record["parameters"]["kernel"] = kernel and self.estimator(kernel, fitted=False)
+            written["kernel"] = kernel and self.estimator(kernel, fitted=False)
+        record: dict[str, Any] = {"type": type(model).__name__, "parameters": written}
         if fitted:
             record["fitted"] = self._fields(model, ESTIMATORS[type(model)])
             record["output"] = getattr(model, "_sklearn_output_config", {}).get("transform")

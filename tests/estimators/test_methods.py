@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.io import loadmat
 from sklearn.decomposition import KernelPCA
 from sklearn.manifold import Isomap
 from sklearn.metrics import adjusted_rand_score, pairwise_distances
 from sklearn.neighbors import NearestNeighbors
 
 import mask_torch as mt
-from mask_torch.datasets import scale_and_drop
+from experiments.figure1 import authors_data
 from mask_torch.plots.figure1 import four_maps
 from tests.estimators.helpers import waves
 
@@ -119,7 +118,5 @@ def test_japanese_vowels_map(aeon_data):
 
 
 def test_figure_1_on_the_authors_data(published_data):
-    (rows,) = (v for k, v in loadmat(published_data / "Caeuler.mat").items() if k[0] != "_")
-    sequences = scale_and_drop(rows, 0.2, np.random.default_rng(0))
-    maps = four_maps(sequences, np.repeat([0, 1], 100), mt.SequenceKernel.paper(), 0)
+    maps = four_maps(*authors_data(published_data / "Caeuler.mat", 0), mt.SequenceKernel.paper(), 0)
     assert [found.linear >= 0.98 for found in maps] == [False, False, True, True]

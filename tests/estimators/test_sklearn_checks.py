@@ -7,7 +7,15 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def expected_failures(estimator):
-    return {}
+    any_length = "a row is a sequence, and new ones may have any length"
+    return {
+        "check_n_features_in": f"there is no n_features_in_: {any_length}",
+        "check_n_features_in_after_fitting": f"there is no n_features_in_: {any_length}",
+        "check_transformer_general": f"it wants another length refused, but {any_length}",
+        "check_classifiers_train": f"it wants transposed input refused, but {any_length}",
+        "check_dtype_object": "it wants a TypeError, but all bad input raises ValueError",
+        "check_estimators_empty_data_messages": "the message speaks of sequences, not of features",
+    }
 
 
 @parametrize_with_checks(
