@@ -102,7 +102,8 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     @classmethod
     def paper(cls, **overrides: Any) -> Self:
         """The settings of Alemohammad et al., with no preparation."""
-        return cls(**(PAPER | _UNPREPARED | {"multiscale": False} | overrides))
+        settings: dict[str, Any] = {**PAPER, **_UNPREPARED, "multiscale": False, **overrides}
+        return cls(**settings)
 
     def fit(self, X: Any, y: Any = None, *, lengths: Any = None) -> Self:
         """Learn the preparation, and keep a copy of the sequences."""

@@ -78,7 +78,7 @@ def count_distinct(space: Space, most: int) -> int:
     """The number of distinct sequences, counted no further than `most`."""
     nearest, count = np.full(len(space), np.inf), 0
     while count < min(most, len(space)) and nearest.max() > _SAME:
-        nearest = np.minimum(nearest, space.distances(nearest.argmax(keepdims=True))[0])
+        nearest = np.minimum(nearest, space.distances(np.array([nearest.argmax()]))[0])
         count += 1
     return count
 
