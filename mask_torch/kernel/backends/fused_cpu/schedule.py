@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
@@ -88,10 +88,17 @@ def run(
             pending.append((task, pool.submit(function, task, stop)))
             if len(pending) > 4 * threads:
                 done, future = pending.popleft()
-                yield done, future.result()
+                yield done, _result(future)
         for done, future in pending:
-            yield done, future.result()
+            yield done, _result(future)
     finally:
         stop[0] = True
         # Not waiting, as a thread may be in the compiler, which no flag stops.
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _result(future: Future[Result]) -> Result:
+    """An endless wait would miss an interrupt that comes without a signal, as on Windows."""
+    while not future.done():
+        wait([future], timeout=0.1)
+    return future.result()

@@ -1,0 +1,49 @@
+"""The examples in the docs run as printed, and learn."""
+
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def run(page, heading):
+    section = (DOCS / page).read_text().split(f"## {heading}\n")[1]
+    names = {}
+    with torch.random.fork_rng(devices=[]):
+        exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], names)
+    return names
+
+
+@pytest.fixture
+def before_and_after(capsys):
+    def results(heading):
+        run("training.md", heading)
+        return map(float, re.findall(r"held-out .*: (\S+)", capsys.readouterr().out))
+
+    return results
+
+
+def test_the_encoder_learns(before_and_after):
+    before, after = before_and_after("An encoder trained through the kernel")
+    assert before < 0.7
+    assert after > 0.9
+
+
+def test_the_sigmas_are_learned(before_and_after):
+    pytest.importorskip("gpytorch")
+    before, after = before_and_after("Sigmas learned by marginal likelihood")
+    assert after < before / 2
+
+
+def test_the_generator_learns(before_and_after):
+    before, after = before_and_after("A generator fitted with the MMD loss")
+    assert abs(after) < before / 20
+
+
+def test_the_kernels_usage():
+    names = run("kernel.md", "Use")
+    assert names["gram"].shape == (3, 3)
+    torch.testing.assert_close(names["same"], names["gram"])
