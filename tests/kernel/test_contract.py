@@ -62,6 +62,16 @@ def test_any_number_of_channels(backend, device, dtype, channels):
     assert error(RNTK(backend=backend)(X), X) < TOLERANCE[dtype]
 
 
+@each({}, {"readout": "last"}, {"n_layers": 2})
+def test_sequences_longer_than_a_tile(backend, device, settings):
+    if backend == "triton":
+        pytest.skip("these are the tiles of the CPU back ends")
+    X = sequences([70, 37, 3], 40 if settings.get("n_layers") else 1, device=device)
+    kernel, expected = RNTK(backend=backend, **settings), exact(X, **settings).astype(float)
+    assert_near(kernel(X, X[1:]), torch.tensor(expected[:, 1:]), 1e-7)
+    assert_near(kernel.paired(X[:2], X[1::-1]), torch.tensor(expected[[0, 1], [1, 0]]), 1e-7)
+
+
 def test_more_sequences_than_one_block_of_lanes(backend, device):
     X = sequences([1 + number % 3 for number in range(19)], device=device)
     kernel, expected = RNTK(backend=backend), torch.tensor(exact(X).astype(float))
@@ -80,7 +90,7 @@ def test_half_precision_is_rounded_only_at_the_end(backend, device, dtype):
 
 
 @each_dtype
-@pytest.mark.parametrize("channels", [1, 13])
+@pytest.mark.parametrize("channels", [1, 13, 40])
 def test_duplicates_and_near_duplicates(backend, device, dtype, channels):
     x, noise, other = sequences([6, 6, 4], channels, dtype, device)
     X = [x, other, x.clone(), x + 1e-7 * noise, x + 1e-3 * noise, x[:4]]
@@ -94,7 +104,7 @@ def test_duplicates_and_near_duplicates(backend, device, dtype, channels):
 
 
 @each_dtype
-@pytest.mark.parametrize("channels", [1, 2, 13])
+@pytest.mark.parametrize("channels", [1, 2, 13, 40])
 def test_opposite_steps(backend, device, dtype, channels):
     x, noise = sequences([5, 5], channels, dtype, device)
     X = [x, -x, 1e-4 * noise - x, 1e-2 * noise - x]
@@ -148,7 +158,7 @@ def test_gradients_of_every_variant(backend, device, settings):
 
 
 @pytest.mark.parametrize(
-    ("lengths", "channels"), [([3, 2, 4], 13), ([19, 2], 1), ([1, 2] * 9, 1)], ids=str
+    ("lengths", "channels"), [([3, 2, 4], 40), ([19, 2], 1), ([1, 2] * 9, 1)], ids=str
 )
 def test_gradients_of_wide_long_and_many_sequences(backend, device, lengths, channels):
     X = sequences(lengths, channels, device=device)

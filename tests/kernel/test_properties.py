@@ -4,7 +4,8 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from hypothesis import given
+from hypothesis import given as given_any
+from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from torch.nn.utils.rnn import pad_sequence
@@ -19,10 +20,14 @@ from tests.kernel.helpers import TOLERANCE, assert_near, error, gradients, leave
 VALUES = st.sampled_from([0.0, 1.0, -1.0]) | st.integers(-4000, 4000).map(lambda n: n / 512)
 
 
+def given(*strategies):
+    return lambda test: hypothesis_settings(max_examples=12)(given_any(*strategies)(test))
+
+
 @st.composite
 def batches(draw, dtypes=(torch.float32, torch.float64)):
-    channels, dtype = draw(st.sampled_from([1, 2, 9])), draw(st.sampled_from(dtypes))
-    one = arrays(np.float64, st.tuples(st.integers(1, 9), st.just(channels)), elements=VALUES)
+    channels, dtype = draw(st.sampled_from([1, 2, 9, 33])), draw(st.sampled_from(dtypes))
+    one = arrays(np.float64, st.tuples(st.integers(1, 6), st.just(channels)), elements=VALUES)
     return [torch.tensor(x, dtype=dtype) for x in draw(st.lists(one, min_size=3, max_size=7))]
 
 

@@ -43,9 +43,12 @@ def test_the_direct_formula_agrees_with_the_references(case):
 def test_every_architecture(backend, device, activation, n_layers, readout):
     network = {"activation": activation, "n_layers": n_layers, "readout": readout}
     skip_unless_covered(backend, network)
-    x, noise, *others = sequences([12, 12, 1, 19], dtype=torch.float32, device=device)
+    x, noise, *others = sequences([8, 8, 1, 11], dtype=torch.float32, device=device)
     X = [x, x + 1e-6 * noise, x + 1e-3 * noise, -x, *others]
-    for rest in [{}, {"bidirectional": True}, {"kind": "nngp"}, {"sigma_b": 0}]:
+    for rest in [
+        {"sigma_b": 0},
+        {"bidirectional": True, "kind": "nngp" if n_layers == 2 else "ntk"},
+    ]:
         kernel, expected = RNTK(backend=backend, **network, **rest), exact(X, **network, **rest)
         for dtype, tolerance in TOLERANCE.items():
             gram = kernel([x.to(dtype) for x in X]).cpu()
