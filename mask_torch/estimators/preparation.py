@@ -29,12 +29,13 @@ def choose_views(
     # ones, so that adding a kind of input does not weaken the others.
     gain = math.sqrt(1 + difference + time / x.values.shape[1])
     views = [View(scale, False, difference, time, gain) for scale in scales]
-    if multiscale:
-        # Without level and time, a shape matches wherever it lies.
-        views += [
-            View(scale, True, difference, False, math.sqrt(1 + difference)) for scale in scales
-        ]
-    return [view.standardized(x) for view in views] if standardize else views
+    views = [view.standardized(x) for view in views] if standardize else views
+    if not multiscale:
+        return views
+    # Without time, level and amplitude, a shape matches wherever it lies and however large it is.
+    unit = None if views[0].spread is None else views[0].spread[: x.values.shape[1]]
+    shapes = [View(s, True, difference, False, math.sqrt(1 + difference), unit) for s in scales]
+    return views + ([view.standardized(x) for view in shapes] if standardize else shapes)
 
 
 def fit_mixture(mixture: Mixture, x: Ragged, *, balance: bool) -> Mixture:

@@ -11,14 +11,16 @@ from torch import Tensor
 from mask_torch.ragged import Ragged
 
 CHUNK_VALUES = 2**20
+_FLAT = 1e-6  # a sequence that varies by less than this many units is not magnified further
 
 
 @dataclass(frozen=True, eq=False)
 class View:
     """A sequence averaged over runs of `scale` steps, as values, differences and time.
 
-    A `relative` view first takes each sequence's own mean from its values.
-    `offset` and `spread` hold one number for each column of values and of differences.
+    A `relative` view first takes each sequence's own mean from its values and, given the `unit` of
+    each channel, divides them by their root mean square. `offset` and `spread` hold one number for
+    each column of values and of differences.
     """
 
     scale: int
@@ -26,6 +28,7 @@ class View:
     difference: bool
     time: bool
     gain: float = 1.0
+    unit: np.ndarray | None = None
     offset: np.ndarray | None = None
     spread: np.ndarray | None = None
 
@@ -60,23 +63,34 @@ class View:
             mean, deviation = mean + new * shift, np.hypot(between, math.sqrt(new) * own)
         # A column that varies by no more than the rounding of its channel is constant.
         size = np.maximum(*(abs(v.double().numpy()) for v in x.values.aminmax(dim=0)))
-        size = np.resize(np.where(size > 0, size, 1), len(mean))
+        size = np.resize(np.where((size > 0) & (not self.relative), size, 1), len(mean))
         mean[channels:] = 0
         return replace(
             self, offset=mean, spread=np.where(deviation > 1e-13 * size, deviation, size)
         )
 
     def _columns(self, x: Ragged) -> Ragged:
-        x = _pool(x.with_values(x.values.double()), self.lengths(x.lengths))
+        x = x.with_values(x.values.double())
+        x = _pool(_relative(x, self.unit) if self.relative else x, self.lengths(x.lengths))
         columns = [x.values]
-        if self.relative:
-            owners = x.index(x.owners())
-            sums = x.values.new_zeros(len(x), x.values.shape[1]).index_add_(0, owners, x.values)
-            columns = [x.values - (sums / x.index(x.lengths)[:, None])[owners]]
         if self.difference:
             columns.append(x.values - x.values.roll(1, 0))
             columns[-1][x.index(x.starts)] = 0
         return x.with_values(torch.cat(columns, dim=1))
+
+
+def _relative(x: Ragged, unit: np.ndarray | None) -> Ragged:
+    owners, lengths = x.index(x.owners()), x.index(x.lengths)[:, None]
+
+    def own_mean(rows: Tensor) -> Tensor:
+        return (rows.new_zeros(len(x), rows.shape[1]).index_add_(0, owners, rows) / lengths)[owners]
+
+    values = x.values - x.values[x.index(x.starts)][owners]  # so a constant becomes exactly 0
+    values -= own_mean(values)
+    if unit is None:
+        return x.with_values(values)
+    values /= torch.tensor(unit)
+    return x.with_values(values / (own_mean(values.square().mean(1, True)) + _FLAT**2).sqrt())
 
 
 def _pool(x: Ragged, lengths: np.ndarray) -> Ragged:

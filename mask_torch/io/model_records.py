@@ -42,7 +42,7 @@ ESTIMATORS: dict[type, str] = {
 }
 _PARTS: dict[type, str] = {
     Mixture: "network normalize dtype views weights centre",
-    View: "scale relative difference time gain offset spread",
+    View: "scale relative difference time gain unit offset spread",
     Centre: "anchors offset",
     Linear: "references weights offset",
     Basis: "references projection",

@@ -17,11 +17,13 @@ BARE = {"standardize": False, "add_difference": False, "add_time": False}
 def by_hand(X, scale, full):
     """The preparation of docs/estimators.md, written out."""
     channels = X[0].shape[1]
+    if not full:
+        X = [(x - x.mean(axis=0)) / np.concatenate(X).std(axis=0) for x in X]
+        X = [x / np.sqrt(np.mean(x**2)) for x in X]
     pooled = []
     for x in X:
         spans = max(1, (len(x) + scale // 2) // scale)
         pooled.append(np.repeat(x, spans, axis=0).reshape(spans, len(x), -1).mean(axis=1))
-    pooled = pooled if full else [x - x.mean(axis=0) for x in pooled]
     steps = np.concatenate(pooled)
     values = [(x - steps.mean(axis=0)) / steps.std(axis=0) for x in pooled]
     changes = [np.diff(x, axis=0, prepend=x[:1]) for x in pooled]
