@@ -1,6 +1,6 @@
 """Time and peak memory of the empirical NTK, beside ways that form the Jacobian.
 
-python -m experiments.empirical_speed [--widths 1024 4096]
+python -m experiments.empirical_speed [--widths 1024 4096] [--jacrev-up-to 1024]
 """
 
 import argparse
@@ -59,12 +59,15 @@ def measure(method: str, width: int, repeats: int) -> tuple[float, float, np.nda
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--widths", type=int, nargs="+", default=[1024, 4096])
+    parser.add_argument(
+        "--jacrev-up-to", type=int, default=1024, help="at 4096 the Jacobian alone takes 2.1 GB"
+    )
     parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
     print("| width | method | seconds | ratio | peak GB | difference |\n" + "| --- " * 6 + "|")
     for width in args.widths:
         results = []
-        for method in METHODS:
+        for method in METHODS if width <= args.jacrev_up_to else ["empirical_kernel"]:
             with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
                 results.append(fresh.submit(measure, method, width, args.repeats).result())
             (seconds, memory, gram), (fastest, _, reference) = results[-1], results[0]

@@ -43,7 +43,7 @@ class Architecture:
                     f"the kernel has no attribute {field.name!r}, so its networks cannot be built"
                 )
             value = getattr(kernel, field.name)
-            plain = type(field.default)
+            plain: Any = type(field.default)
             settings[field.name] = plain(value.item() if torch.is_tensor(value) else value)
         return cls(**settings)
 

@@ -183,7 +183,7 @@ class Trial:
         allowance = shape.allowance(expansion) + rounding
         difference = gram - shape.value
         columns = torch.stack([gram, shape.value, difference, shape.standard_error, allowance], -1)
-        for i, j in torch.triu_indices(*gram.shape, offset=0 if normalize else 1).T.tolist():
+        for i, j in torch.triu_indices(len(gram), len(gram), 0 if normalize else 1).T.tolist():
             if abs(difference[j, i]) > abs(difference[i, j]) + rounding:  # It may be asymmetric.
                 i, j = j, i
             comparisons.append(Comparison("cosine", i, j, *columns[i, j].tolist()))

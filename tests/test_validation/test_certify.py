@@ -95,7 +95,7 @@ def test_a_stored_report_still_opens():
     ],
 )
 def test_other_architectures_pass_and_their_neighbours_fail(name, kind, mistake):
-    settings = asdict(ARCHITECTURES[name]) | {"kind": kind}
+    settings = asdict(ARCHITECTURES[name]) | {"kind": kind, "backend": "torch"}
     kernel = RNTK(**settings)
     trial = Trial(kernel, X, 0)
     assert trial.judge(kernel).verdict == "pass"

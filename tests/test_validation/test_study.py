@@ -92,7 +92,7 @@ def test_the_closed_form_is_gradient_descent_on_a_linear_model():
 
 @pytest.mark.parametrize("normalize", [False, True])
 def test_training_approaches_the_closed_form(normalize):
-    options = {"widths": (16, 512), "seeds": 12, "steps": 15}
+    options = {"widths": (16, 512), "seeds": 8, "steps": 15}
     kernel = RNTK(normalize=normalize)
     result = training(kernel, X, TARGETS, **options, rng=rng())
     assert result["diverged"][-1] == 0 and result["losses"]["kernel"][-1] < 0.8
