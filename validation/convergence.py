@@ -69,6 +69,7 @@ def convergence(
         "lengths": [len(steps) for steps in sequences],
         "error": decay(widths, errors),
         "normalized_error": decay(widths, angles),
+        "already_normalized": settings_of(kernel)["normalize"],
         "theoretical_slope": -0.5,
     }
 

@@ -34,6 +34,8 @@ def _convergence(convergence: Mapping[str, Any]) -> Iterator[str]:
     yield f" of one network ({convergence['seeds']} seeds; theory gives a slope of -0.5)"
     yield _row("width", convergence["widths"], ",")
     curves = {"error": convergence["error"], "once normalised": convergence["normalized_error"]}
+    if convergence["already_normalized"]:
+        del curves["once normalised"]
     for name, error in curves.items():
         yield f"{_row(name, error['value'], '.3f')}   slope {interval(error['slope'])}"
 
