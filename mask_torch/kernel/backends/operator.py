@@ -1,6 +1,6 @@
 """The back ends as a `torch.library` operator, whose backward pass recomputes the cells."""
 
-from typing import Any, cast
+from typing import Any, Sequence, cast  # noqa: UP035 (the schemas of torch 2.6 need this Sequence)
 
 import torch
 from torch import Tensor
@@ -26,7 +26,7 @@ def cell_sums(
     x_lengths: Tensor,
     y_lengths: Tensor,
     pairing: str,
-    cell: list[int],
+    cell: Sequence[int],
     backend: str,
 ) -> Tensor:
     return load(backend).forward(*_arguments(x, y, x_lengths, y_lengths, pairing, cell))
@@ -40,7 +40,7 @@ def cell_sums_backward(
     x_lengths: Tensor,
     y_lengths: Tensor,
     pairing: str,
-    cell: list[int],
+    cell: Sequence[int],
     backend: str,
 ) -> tuple[Tensor, Tensor]:
     # Slopes near the cusp are large, and so are the weights of a kernel that is not normalised.
@@ -63,14 +63,14 @@ def _gradient_shapes(weights: Tensor, x: Tensor, y: Tensor, *_: Any) -> tuple[Te
 
 
 def _arguments(
-    x: Tensor, y: Tensor, x_lengths: Tensor, y_lengths: Tensor, pairing: str, cell: list[int]
+    x: Tensor, y: Tensor, x_lengths: Tensor, y_lengths: Tensor, pairing: str, cell: Sequence[int]
 ) -> tuple[Ragged, Ragged, Pairing, Cell]:
     left = Ragged(x.contiguous(), x_lengths.numpy())
     right = Ragged(y.contiguous(), y_lengths.numpy())
     return left, right, cast(Pairing, pairing), _cell(cell)
 
 
-def _cell(numbers: list[int]) -> Cell:
+def _cell(numbers: Sequence[int]) -> Cell:
     return Cell(numbers[0], *map(bool, numbers[1:]))
 
 
