@@ -48,7 +48,8 @@ def both_ways(gram: Gram, X: list[Tensor]) -> tuple[Tensor, ...]:
 
 def plain_autograd(X: list[Tensor]) -> Tensor:
     """Under `torch.func` the kernel is plain torch ops, and autograd stores every cell."""
-    return torch.func.vjp(RNTK(backend="torch"), X)[0]
+    kernel = RNTK(backend="torch")
+    return torch.func.vjp(kernel, X)[0] if torch.is_grad_enabled() else kernel(X)
 
 
 def soft_dtw(X: list[Tensor]) -> Tensor:
@@ -74,6 +75,10 @@ def rate(job: Callable[[Gram, list[Tensor]], Any], gram: Gram, X: list[Tensor]) 
     return gram_cells(X) / best_time(partial(job, gram, X), budget=2).seconds / 1e6
 
 
+def rounded(figure: float) -> str:
+    return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
+
+
 def compare(title: str, methods: list[tuple[str, Gram, list[Tensor]]]) -> None:
     print_header(
         f"{title}; rates in million cells a second; threads: {torch.get_num_threads()}",
@@ -85,7 +90,7 @@ def compare(title: str, methods: list[tuple[str, Gram, list[Tensor]]]) -> None:
         rates.append([rate(job, gram, X) for job in (forward, both_ways)])
         (first_one, first_both), (one, both) = rates[0], rates[-1]
         figures = [one, first_one / one, both, first_both / both, one / both]
-        print_row(name, len(X), *(f"{figure:,.1f}" for figure in figures))
+        print_row(name, len(X), *map(rounded, figures))
 
 
 def training_memory(count: float, settings: dict[str, Any], threads: int) -> float:
@@ -110,7 +115,7 @@ def main() -> None:
     if "gradient" in args.parts:
         others += [
             ("RNTK, normalised, learnable", RNTK(normalize=True, learnable=True), batch(count)),
-            ('RNTK, backend="torch"', RNTK(backend="torch"), batch(count / 4)),
+            ('checkpointed torch ops (backend="torch")', RNTK(backend="torch"), batch(count / 4)),
             ("autograd through the torch ops", plain_autograd, batch(count / 4)),
         ]
     if "peers" in args.parts:
@@ -145,13 +150,13 @@ def main() -> None:
             fused = kernel.n_layers == 1 and kernel.activation == "relu"
             both = rate(both_ways, kernel, X if fused else batch(count / 8))
             figures = [rates[-1], rates[0] / rates[-1], both]
-            print_row(name, len(X), *(f"{figure:,.1f}" for figure in figures))
+            print_row(name, len(X), *map(rounded, figures))
 
     if "memory" in args.parts:
         print_header("Peak memory of forward and backward", "kernel", "sequences", "MB")
         cases: list[tuple[str, float, dict[str, Any]]] = [
             ("one layer", 4 * count, {}),
-            ("2 layers", count / 2, {"n_layers": 2}),
+            ("2 layers", count / 4, {"n_layers": 2}),
         ]
         for name, size, settings in cases:
             used = in_fresh_process(training_memory, size, settings, args.threads)

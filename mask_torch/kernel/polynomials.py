@@ -36,5 +36,5 @@ def bend(bits: int) -> tuple[float, ...]:
 
 
 def _economised(series: list[float], degree: int) -> tuple[float, ...]:
-    short = Polynomial(series).convert(kind=Chebyshev, domain=[0, 1]).cutdeg(degree)
-    return tuple(short.convert(kind=Polynomial).coef.tolist())
+    short = Polynomial(series).convert(kind=Chebyshev, domain=[0, 1]).truncate(degree + 1)
+    return tuple(map(float, short.convert(kind=Polynomial).coef))

@@ -1,6 +1,6 @@
 """The kernel's settings, as the stages below the module see them."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from torch import Tensor
 
@@ -9,7 +9,7 @@ READOUTS = ("mean", "sum", "last")
 ACTIVATIONS = ("relu", "erf")
 KINDS = ("ntk", "nngp")
 BACKENDS = ("auto", "torch", "numba", "triton")
-PAPER = {"sigma_w": 2.0, "sigma_u": 0.316, "sigma_b": 1e-5, "readout": "sum"}
+PAPER: dict[str, Any] = {"sigma_w": 2.0, "sigma_u": 0.316, "sigma_b": 1e-5, "readout": "sum"}
 
 # Every x against every y; the same with y equal to x; or x[i] against y[i].
 Pairing = Literal["cross", "symmetric", "paired"]

@@ -81,22 +81,19 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
     x, y, *lengths = ctx.saved_tensors
+    layout = (lengths[0], lengths[1], ctx.pairing, ctx.cell)
     with torch.autocast(x.device.type, enabled=False):
         if torch.is_grad_enabled():
             # A second derivative is wanted, which only the recorded torch ops can give.
             sides = [
                 s.view_as(s) if s.requires_grad else s.detach().requires_grad_() for s in (x, y)
             ]
-            sums = torch_ops.forward(*_arguments(*sides, *lengths, ctx.pairing, ctx.cell))
+            sums = torch_ops.forward(*_arguments(sides[0], sides[1], *layout))
             gradients = torch.autograd.grad(sums, sides, weights, create_graph=True)
         elif ctx.backend != "torch" and is_one_layer_relu(_cell(ctx.cell)):
-            gradients = cell_sums_backward(
-                weights, x, y, *lengths, ctx.pairing, ctx.cell, ctx.backend
-            )
+            gradients = cell_sums_backward(weights, x, y, *layout, ctx.backend)
         else:
-            gradients = torch_ops.backward(
-                weights, *_arguments(x, y, *lengths, ctx.pairing, ctx.cell)
-            )
+            gradients = torch_ops.backward(weights, *_arguments(x, y, *layout))
     return *gradients, None, None, None, None, None
 
 
