@@ -55,6 +55,9 @@ def add_parser(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    import torch
+
+    from mask_torch.estimators.runtime import usable_device
     from mask_torch.io.atomic import atomic_path, check_writable
     from mask_torch.kernel.module import RNTK
     from mask_torch.resources import require_memory
@@ -67,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
         kernel.normalize = args.normalize
         return kernel
 
-    kernel, device = kernel_with(args.sigma_w), _device(args.device)
+    kernel, device = kernel_with(args.sigma_w), torch.device(usable_device(args.device))
     require_width(args.width)
     matrices = (2 * kernel.n_layers - 1) * (1 + kernel.bidirectional)
     size = 8 * matrices * (2 * args.width) ** 2  # The step-by-step check doubles the width.
@@ -106,16 +109,6 @@ def run(args: argparse.Namespace) -> int:
     return int(result["verdict"] == "fail")
 
 
-def _device(name: str) -> torch.device:
-    import torch
-
-    try:
-        torch.zeros(1, device=name).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise ValueError(f"cannot use --device {name}: {str(error).splitlines()[0]}") from error
-    return torch.device(name)
-
-
 def _task(args: argparse.Namespace) -> tuple[list[torch.Tensor], np.ndarray | None]:
     """The sequences, in float32 if its range holds them, and what the networks are to learn."""
     import numpy as np
@@ -123,6 +116,7 @@ def _task(args: argparse.Namespace) -> tuple[list[torch.Tensor], np.ndarray | No
     from sklearn.preprocessing import scale
 
     from mask_torch.datasets import make_ode_sequences
+    from mask_torch.sequences import as_ragged
 
     targets: np.ndarray | None
     if args.files:
@@ -130,13 +124,14 @@ def _task(args: argparse.Namespace) -> tuple[list[torch.Tensor], np.ndarray | No
         sequences, targets = data.sequences, _targets(data)
     else:
         sequences, targets = make_ode_sequences(random_state=args.seed)
-    values = np.concatenate(sequences)
+    ragged = as_ragged(sequences, missing=args.missing)
+    values = ragged.values.numpy()
     if not args.paper if args.standardize is None else args.standardize:
         values = scale(values / np.abs(values).max(0).clip(min=np.finfo(float).tiny))
     steps = torch.from_numpy(values)
     if torch.allclose(steps.float().double(), steps, atol=0):
         steps = steps.float()
-    return list(steps.split([len(sequence) for sequence in sequences])), targets
+    return list(steps.split(ragged.lengths.tolist())), targets
 
 
 def _targets(data: SequenceData) -> np.ndarray | None:

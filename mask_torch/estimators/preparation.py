@@ -43,7 +43,8 @@ def fit_mixture(mixture: Mixture, x: Ragged, *, balance: bool) -> Mixture:
     anchors = x[_spread_sample(x, mixture.views[0])]
     encoded = mixture.encode(anchors)
     gaps = torch.stack(list(mixture.gaps(encoded, encoded, "symmetric"))).cpu().double().numpy()
-    _warn_if_degenerate(gaps)
+    flat = mixture.encode(anchors.with_values(anchors.values[:1].expand_as(anchors.values)))
+    _warn_if_degenerate(gaps, max(float(g.mean()) for g in mixture.gaps(encoded, flat, "paired")))
     if not balance:
         return mixture
     variances = gaps.mean(axis=(1, 2))
@@ -70,16 +71,16 @@ def _spread_sample(x: Ragged, view: View) -> np.ndarray:
     return order[(2 * np.arange(count) + 1) * len(x) // (2 * count)]
 
 
-def _warn_if_degenerate(gaps: np.ndarray) -> None:
+def _warn_if_degenerate(gaps: np.ndarray, to_flat: float) -> None:
+    """`to_flat` is the gap between a sequence and a constant one of the same length."""
     pairs = gaps[:, *np.triu_indices(gaps.shape[1], 1)]
     if pairs.shape[1] < 3:
         return
     mean, deviation = pairs.mean(axis=1), pairs.std(axis=1)
-    if mean.max() < _LEAST_VARIANCE:
+    if min(mean.max(), to_flat) < _LEAST_VARIANCE:
         warnings.warn(
-            f"the Gram matrix is nearly constant (typically 1 - {mean.max():.1g} once normalised), "
-            "so sequences are hard to tell apart. If they do differ, set standardize=True, raise "
-            "sigma_u, or lower sigma_b or sigma_w",
+            "the Gram matrix is nearly constant, or varies with the sequences' lengths alone. If "
+            "their values do differ, set standardize=True, raise sigma_u, or lower sigma_b",
             stacklevel=2,
         )
     elif ((abs(1 - pairs).mean(axis=1) < 0.03) | ((mean > 0.5) & (deviation < 0.01))).all():

@@ -46,7 +46,8 @@ def step_features(
 ) -> Steps:
     """Computed in the dtype of `sigmas`, and stored in `dtype`."""
     parts, scales = [], []
-    for chunk in x.chunks(_CHUNK_VALUES // (x.values.shape[1] + 8)):
+    room = _CHUNK_VALUES * (1 if x.values.is_cpu else 64)  # a cache, or few launches
+    for chunk in x.chunks(room // (x.values.shape[1] + 8)):
         some = x[chunk]
         directions = [some, some.reversed()] if bidirectional else [some]
         stacks = [run_layers(direction, sigmas, cell) for direction in directions]
@@ -106,7 +107,8 @@ def _relu_layer(drive: Ragged, drive_exponent: Tensor, sigmas: Sigmas) -> Layer:
     own = _log2(drive.values.detach().abs().amax(1, keepdim=True)) + drive_exponent
     own = own.maximum(_log2(sigmas.b.detach())).clamp_min(floor).long()
     trend = (position * _log2(growth.detach()).clamp_min(2 * floor)).long() - (owner << 38)
-    exponent = (own - trend).cummax(0).values + trend
+    # On one axis, as CUDA would give a column to a single thread.
+    exponent = (own - trend)[:, 0].cummax(0).values[:, None] + trend
 
     rescale = (_previous(exponent) - exponent).clamp_max(-floor)
     carry = growth * (position > 0) * _power(rescale, growth)

@@ -115,8 +115,8 @@ def test_labels_become_the_training_targets(handed, tmp_path, labels, targets):
         (["--sigma-w", "-1"], "sigma_w"),
         (["--width", "8"], "at least 64"),
         (["--width", "10000000"], "memory"),
-        (["--device", "abacus"], "--device abacus"),
-        (["--device", "cuda:99"], "--device cuda:99"),
+        (["--device", "abacus"], "device 'abacus'"),
+        (["--device", "cuda:99"], "device 'cuda:99'"),
         (["-o", "taken"], "names a file"),
     ],
 )
@@ -126,6 +126,11 @@ def test_bad_input_gets_one_message_and_writes_nothing(tmp_path, capsys, argumen
     out, err = capsys.readouterr()
     assert (out, err.count("\n")) == ("", 1) and message in err
     assert [path.name for path in tmp_path.iterdir()] == ["taken"]
+
+
+def test_missing_values_are_dropped_if_asked(handed, tmp_path):
+    (table := tmp_path / "gaps.csv").write_text("id,t,x\na,1,1\na,2,\na,3,2\nb,1,4\n")
+    assert [len(x) for x in handed(str(table), "--missing=drop")["sequences"]] == [2, 1]
 
 
 def test_the_parser_loads_no_numerics():

@@ -93,7 +93,7 @@ def test_the_silhouette_finds_the_number_of_groups():
 @pytest.mark.parametrize("n_landmarks", [None, 20])
 def test_tsne_keeps_groups_together_and_places_new_members_among_them(n_landmarks):
     model = mt.RNTKTSNE(n_landmarks=n_landmarks, random_state=0)
-    (sequences, labels), (new, new_labels) = waves(60), waves(12, seed=1)
+    (sequences, labels), (new, new_labels) = waves(60, shortest=20), waves(12, seed=1, shortest=20)
     points = model.fit_transform(sequences)
     assert neighbour_accuracy(points, labels) == 1
     nearest = pairwise_distances(model.transform(new), points).argmin(axis=1)

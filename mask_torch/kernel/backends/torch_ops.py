@@ -15,6 +15,7 @@ from mask_torch.ragged import Ragged
 # or keep a GPU busy.
 CPU_TILE = (32, 2048)
 DEVICE_TILE = (256, 16384)
+DEVICE_BACKWARD_TILE = (64, 8192)  # autograd saves about 100 bytes a cell
 
 
 class _Tile(NamedTuple):
@@ -27,7 +28,7 @@ def forward(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> Tensor:
     shape = (len(x),) if pairing == "paired" else (len(x), len(y))
     # Made from both inputs, so that `torch.vmap` maps it if it maps either.
     sums = (x.values[0, 0, 0] + y.values[0, 0, 0]).new_zeros(shape)
-    for tile in _tiles(x, y, pairing):
+    for tile in _tiles(x, y, pairing, DEVICE_TILE):
         block = _block(_padded(x, tile.rows), _padded(y, tile.columns), tile, pairing, cell)
         sums[_place(x, tile, pairing)] = block
         if pairing == "symmetric" and tile.rows is not tile.columns:
@@ -40,7 +41,7 @@ def backward(
 ) -> tuple[Tensor, Tensor]:
     """The gradients of (weights * forward).sum(), by autograd, recomputing a tile at a time."""
     gradients = torch.zeros_like(x.values), torch.zeros_like(y.values)
-    for tile in _tiles(x, y, pairing):
+    for tile in _tiles(x, y, pairing, DEVICE_BACKWARD_TILE):
         weight = weights[_place(x, tile, pairing)]
         if pairing == "symmetric" and tile.rows is not tile.columns:
             weight = weight + weights.T[_place(x, tile, pairing)]
@@ -85,8 +86,8 @@ def _padded(side: Ragged, which: np.ndarray) -> Tensor:
     return torch.cat([omega, padded[..., 1:]], dim=-1)
 
 
-def _tiles(x: Ragged, y: Ragged, pairing: Pairing) -> Iterator[_Tile]:
-    count, steps = CPU_TILE if x.values.device.type == "cpu" else DEVICE_TILE
+def _tiles(x: Ragged, y: Ragged, pairing: Pairing, off_cpu: tuple[int, int]) -> Iterator[_Tile]:
+    count, steps = CPU_TILE if x.values.device.type == "cpu" else off_cpu
     if pairing == "paired":
         longer = np.maximum(x.lengths, y.lengths)
         room = count * steps // (1 + x.values.shape[-1] // 8)
