@@ -90,20 +90,23 @@ def pendigits(args: argparse.Namespace) -> None:
         print_row(count or "exact", f"{np.mean(y[nearest] == y):.4f}", f"{seconds:.1f}")
 
 
-def plaid(args: argparse.Namespace) -> None:
-    X, y, n = read_set(args.data, "PLAID")
-    print_header("PLAID, with default options", "job", "accuracy", "seconds")
-    jobs = {
-        "RNTKClassifier, on the published split": lambda: (
-            mt.RNTKClassifier().fit(X[:n], y[:n]).score(X[n:], y[n:])
-        ),
-        "RNTKTSNE of all, nearest neighbour on the map": lambda: map_accuracy(
-            mt.RNTKTSNE(random_state=0).fit_transform(X), y
-        ),
-    }
-    for name, job in jobs.items():
-        start = time.perf_counter()
-        print_row(name, f"{job():.3f}", f"{time.perf_counter() - start:.0f}")
+def long(args: argparse.Namespace) -> None:
+    print_header("Long sequences", "set", "job", "kernel", "accuracy", "seconds")
+    kernels = {"default": mt.SequenceKernel(), "window=32": mt.SequenceKernel(window=32)}
+    for name, job in [("AsphaltObstacles", classify), ("PLAID", classify), ("PLAID", embed)]:
+        data = read_set(args.data, name)
+        for label, kernel in kernels.items():
+            start = time.perf_counter()
+            accuracy = f"{job(kernel, *data):.3f}"
+            print_row(name, job.__name__, label, accuracy, f"{time.perf_counter() - start:.0f}")
+
+
+def classify(kernel: mt.SequenceKernel, X: list[np.ndarray], y: np.ndarray, n: int) -> float:
+    return mt.RNTKClassifier(kernel=kernel).fit(X[:n], y[:n]).score(X[n:], y[n:])
+
+
+def embed(kernel: mt.SequenceKernel, X: list[np.ndarray], y: np.ndarray, n: int) -> float:
+    return map_accuracy(mt.RNTKTSNE(kernel=kernel, random_state=0).fit_transform(X), y)
 
 
 def dask(_: argparse.Namespace) -> None:
@@ -126,14 +129,14 @@ def dask(_: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (many, tsne, pendigits, plaid, dask)}
+    jobs = {job.__name__: job for job in (many, tsne, pendigits, long, dask)}
     parser = argparse.ArgumentParser("python -m experiments.scale", description=__doc__)
     parser.add_argument("jobs", nargs="+", choices=jobs)
-    parser.add_argument("--data", type=Path, help="the folder that holds PenDigits/ and PLAID/")
+    parser.add_argument("--data", type=Path, help="holds PenDigits/, PLAID/ and AsphaltObstacles/")
     parser.add_argument("--count", type=int, default=1_000_000)
     args = parser.parse_args()
-    if {"pendigits", "plaid"} & set(args.jobs) and args.data is None:
-        parser.error("pendigits and plaid need --data")
+    if {"pendigits", "long"} & set(args.jobs) and args.data is None:
+        parser.error("pendigits and long need --data")
     use_threads(2)
     for name in args.jobs:
         jobs[name](args)

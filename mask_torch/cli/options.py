@@ -17,7 +17,7 @@ _ARCHITECTURE = (
     *("activation", "readout", "kind", "backend"),
 )
 _CSV = "the CSV (default: standard output)"
-_PREPARATION = ("standardize", "add_difference", "add_time", "multiscale", "dtype")
+_PREPARATION = ("standardize", "add_difference", "add_time", "multiscale", "window", "dtype")
 
 
 def add_architecture_options(parser: argparse.ArgumentParser) -> Any:
@@ -63,6 +63,7 @@ def add_kernel_options(parser: argparse.ArgumentParser, certify: bool = False) -
     add("--add-difference", action=switch, help="use each step's change too")
     add("--add-time", action=switch, help="use each step's place in its sequence too")
     add("--multiscale", action=switch, help="mix several time scales")
+    add("--window", type=count, metavar="STEPS", help="for long sequences: approximate; try 32")
     add("--dtype", choices=("float32", "float64"))
     add_certify_option(add, certify)
     add_running_options(add)

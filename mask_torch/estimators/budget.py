@@ -61,6 +61,7 @@ def announce(
 ) -> None:
     """Refuse a job that cannot fit in memory, and say what a long one will take."""
     require_memory(size, what, advice)
+    cells += mixture.window_cells(x.lengths)
     if cells < _LONG_JOB or not (mixture.runtime.progress or logger.isEnabledFor(logging.INFO)):
         return
     message = (
@@ -80,14 +81,18 @@ def announce_features(mixture: Mixture, x: Ragged, count: int, copies: float = 1
 
 
 def _cells_a_second(mixture: Mixture, x: Ragged) -> float:
-    """Time a block of the matrix, without the work that each sequence needs only once."""
-    a_pair = mixture.cells(x.lengths, x.lengths) / len(x) ** 2
-    count = np.clip(math.sqrt(_PROBE_CELLS / a_pair), 16, 1024)
-    some = x[:: math.ceil(len(x) / count)]
-    encoded = mixture.encode(some)
-    start = time.perf_counter()
-    list(mixture.gaps(encoded, encoded, "cross"))
-    return mixture.cells(some.lengths, some.lengths) / (time.perf_counter() - start)
+    """Time a sample of the larger part of the work: the windows if there are any, or the pairs."""
+    if mixture.windows is not None:
+        some = x[:: math.ceil(mixture.window_cells(x.lengths) / _PROBE_CELLS)]
+        start, cells = time.perf_counter(), mixture.window_cells(some.lengths)
+        mixture.encode(some)
+    else:
+        a_pair = mixture.cells(x.lengths, x.lengths) / len(x) ** 2
+        some = x[:: math.ceil(len(x) / np.clip(math.sqrt(_PROBE_CELLS / a_pair), 16, 1024))]
+        encoded = mixture.encode(some)
+        start, cells = time.perf_counter(), mixture.cells(some.lengths, some.lengths)
+        list(mixture.gaps(encoded, encoded, "cross"))
+    return cells / (time.perf_counter() - start)
 
 
 def _duration(seconds: float) -> str:

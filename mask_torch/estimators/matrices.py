@@ -53,6 +53,7 @@ def tiles(mixture: Mixture, x: Ragged) -> list[Tile]:
     """Tiles of about equal cells. They depend on the lengths and the kind of device alone."""
     room = 1 if mixture.runtime.device == "cpu" else _GPU_PIECES
     steps = len(x.values) * math.sqrt(room * _PIECE_CELLS / mixture.cells(x.lengths, x.lengths))
+    steps = min(steps, len(x.values) * room * _PIECE_CELLS / (mixture.window_cells(x.lengths) or 1))
     steps = max(steps, _LEAST_ROWS * x.lengths.mean())
     bands = x.chunks(int(steps), math.isqrt(room * _PIECE_ENTRIES))
     return [Tile(rows, columns) for i, rows in enumerate(bands) for columns in bands[: i + 1]]
@@ -62,13 +63,16 @@ def tile_values(
     mixture: Mixture, x: Ragged, wanted: list[Tile], distance: bool
 ) -> Iterator[tuple[Tile, np.ndarray]]:
     bands = {band.start: band for tile in wanted for band in tile}
-    steps = {start: float(x.lengths[band].sum()) for start, band in bands.items()}
-    work = [steps[a.start] * steps[b.start] / (1 + (a == b)) for a, b in wanted]
-    with workers_for(mixture) as workers, mixture.runtime.bar("Kernel", sum(work)) as bar:
-        encoded = {
-            start: workers.share(Mixture.encode, workers.mixture, x[band])
-            for start, band in bands.items()
-        }
+    steps = {start: x.lengths[band].sum() / len(x.values) for start, band in bands.items()}
+    pairs, alone = mixture.cells(x.lengths, x.lengths), mixture.window_cells(x.lengths)
+    work = [math.ceil(pairs * steps[a.start] * steps[b.start] / (1 + (a == b))) for a, b in wanted]
+    setup = {start: round(alone * share) for start, share in steps.items()}
+    total = sum(work) + sum(setup.values())
+    with workers_for(mixture) as workers, mixture.runtime.bar("Kernel", total) as bar:
+        encoded = {}
+        for start, band in bands.items():
+            encoded[start] = workers.share(Mixture.encode, workers.mixture, x[band])
+            bar.update(setup[start])
         jobs = (
             (workers.mixture, encoded[a.start], encoded[b.start], a == b, distance)
             for a, b in wanted
@@ -88,7 +92,11 @@ def strips(
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """The matrix between x and the references, times any `weights`, in float64."""
     room = 1 if mixture.runtime.device == "cpu" else _GPU_PIECES
-    share = room * _PIECE_CELLS / mixture.cells(x.lengths, references.lengths)
+    share = (
+        room
+        * _PIECE_CELLS
+        / (mixture.cells(x.lengths, references.lengths) + mixture.window_cells(x.lengths))
+    )
     steps = min(share * len(x.values), 4 * CHUNK_VALUES / x.values.shape[1])
     most = max(_LEAST_ROWS, room * _PIECE_ENTRIES // max(len(references), 64))
     parts = x.chunks(int(max(steps, _LEAST_ROWS * x.lengths.mean())), most)

@@ -8,6 +8,10 @@ it is (1 + c) / 2, where c is the cosine of the angle at the mean of a few ancho
     1 - c    = (D - (rho(x) - rho(y))^2 / 2) / (rho(x) rho(y))
 
 Both are inner products of unit vectors. Working with the gaps g_v keeps duplicates at distance 0.
+
+With windows, each view's kernel is replaced by its Nystrom approximation through them. A network
+that forgets sees a sequence as the mean of its windows, so little is lost, and the cost is linear
+in the length.
 """
 
 import sys
@@ -30,12 +34,14 @@ from mask_torch.ragged import Ragged, concatenate
 from mask_torch.resources import limit_threads
 from mask_torch.sequences import widest_float
 
+_PRODUCTS_A_CELL = 16  # terms of a matrix product that take about as long as a cell
+
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
     """All that the kernel needs from each sequence alone."""
 
-    steps: list[Steps]  # one for each view
+    steps: list[Steps]  # one for each view; with windows, a sequence is one row of features
     own: Tensor  # (N, views): the sums of each sequence with itself
     radius: Tensor  # (N,): rho
 
@@ -44,6 +50,14 @@ class Encoded:
 class Centre:
     anchors: Ragged
     offset: float  # the two constant terms of rho^2
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Short runs of one view's prepared steps, which serve as its landmarks."""
+
+    pieces: Ragged
+    projection: np.ndarray  # from the sums of cells with the pieces to features
 
 
 class _Recent(dict[str, Any]):
@@ -61,6 +75,7 @@ class Mixture:
     views: list[View]
     weights: np.ndarray
     centre: Centre | None = None
+    windows: list[Windows] | None = None  # one for each view
     runtime: Runtime = field(default=Runtime(), compare=False)
     recent: _Recent = field(default_factory=_Recent, compare=False, repr=False)
 
@@ -80,11 +95,23 @@ class Mixture:
 
     def cells(self, x_lengths: np.ndarray, y_lengths: np.ndarray) -> float:
         """The work of all pairs, in cells of the recursion."""
+        if self.windows is not None:
+            features = sum(len(windows.pieces) for windows in self.windows)
+            return len(x_lengths) * len(y_lengths) * features / _PRODUCTS_A_CELL
         if self.network["readout"] == "last":
             y_lengths = np.ones_like(y_lengths)
-        depth = self.network["n_layers"] * (1 + self.network["bidirectional"])
         sizes = (float(v.lengths(x_lengths).sum()) * v.lengths(y_lengths).sum() for v in self.views)
-        return depth * float(sum(sizes))
+        return self._depth * float(sum(sizes))
+
+    def window_cells(self, lengths: np.ndarray) -> float:
+        """The work of comparing sequences with the windows, which is done once for each."""
+        pairs = zip(self.views, self.windows or [], strict=False)
+        sizes = (float(view.lengths(lengths).sum()) * len(w.pieces.values) for view, w in pairs)
+        return self._depth * sum(sizes)
+
+    @property
+    def _depth(self) -> int:
+        return self.network["n_layers"] * (1 + self.network["bidirectional"])
 
     def paired(self, x: Ragged, y: Ragged) -> np.ndarray:
         return self.block(self.encode(x), self.encode(y), "paired", False)
@@ -139,22 +166,39 @@ class Mixture:
         return block.cpu().double().numpy()
 
     def _sums(self, x: Steps, y: Steps, pairing: Pairing) -> Tensor:
+        if self.windows is None:
+            return self.cell_sums(x, y, pairing)
+        left, right = x.features.values, y.features.values
+        if pairing == "paired":
+            return (left * right).sum(dim=1)
+        products = left @ right.T
+        return (products + products.T) / 2 if pairing == "symmetric" else products
+
+    def cell_sums(self, x: Steps, y: Steps, pairing: Pairing) -> Tensor:
         device = x.log_scale.device
         with limit_threads(self.runtime.threads), torch.autocast(device.type, enabled=False):
             return self.rntk._sums(x, y, pairing).to(widest_float(device))
 
-    def _uncentred(self, x: Ragged) -> Encoded:
+    def steps(self, prepared: Ragged) -> Steps:
         device = torch.device(self.runtime.device)
+        moved = prepared.with_values(prepared.values.to(device, widest_float(device)))
+        return self.rntk._steps(moved, self.working_dtype)
+
+    def _uncentred(self, x: Ragged) -> Encoded:
         steps = []
-        for view in self.views:
-            prepared = (view(x[part]) for part in x.chunks(CHUNK_VALUES // x.values.shape[1]))
-            moved = (p.with_values(p.values.to(device, widest_float(device))) for p in prepared)
-            features, scales = zip(
-                *(self.rntk._steps(part, self.working_dtype) for part in moved), strict=True
-            )
+        for number, view in enumerate(self.views):
+            parts = [self.steps(view(x[s])) for s in x.chunks(CHUNK_VALUES // x.values.shape[1])]
+            if self.windows is not None:
+                parts = [self._through(self.windows[number], part) for part in parts]
+            features, scales = zip(*parts, strict=True)
             steps.append(Steps(concatenate(list(features)), torch.cat(scales)))
         own = torch.stack([self._sums(view, view, "paired") for view in steps], dim=1)
         return Encoded(steps, own, own.new_ones(len(x)))
+
+    def _through(self, windows: Windows, x: Steps) -> Steps:
+        sums = self.cell_sums(x, self.steps(windows.pieces), "cross")
+        features = sums @ sums.new_tensor(windows.projection)
+        return Steps(Ragged(features, np.ones(len(features), np.int64)), x.log_scale)
 
     def _remembered(self, role: str, x: Ragged) -> Encoded:
         key, encoded = self.recent.get(role, (None, None))

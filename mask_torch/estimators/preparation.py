@@ -1,4 +1,4 @@
-"""Learn a mixture from training sequences: its views, their weights, and its centre."""
+"""Learn a mixture from training sequences: its views, their windows and weights, and its centre."""
 
 import math
 import warnings
@@ -7,14 +7,17 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from mask_torch.estimators.mixture import Centre, Mixture
+from mask_torch.estimators.landmarks import spanned_by
+from mask_torch.estimators.mixture import Centre, Mixture, Windows
 from mask_torch.estimators.views import CHUNK_VALUES, View
 from mask_torch.ragged import Ragged
+from mask_torch.resources import require_memory
 
 _SCALE_FACTOR = 3
 _SHORTEST_MEDIAN = 5  # steps
 _COARSE_DECAY = 1 / 3  # coarse scales rest on fewer steps, so they count for less
 _ANCHORS = 32
+_GOLDEN = (math.sqrt(5) - 1) / 2
 _SOFTENING = 0.02  # of the anchors' variance: keeps the angle continuous at the centre
 _LEAST_VARIANCE = 1e-3  # so that no weight magnifies rounding in a view that barely varies
 
@@ -38,9 +41,33 @@ def choose_views(
     return views + ([view.standardized(x) for view in shapes] if standardize else shapes)
 
 
+def with_windows(mixture: Mixture, x: Ragged, steps: int, count: int) -> Mixture:
+    """Cut `count` windows of each view, spread evenly over the sequences and along them."""
+    network = mixture.network
+    if network["readout"] == "last" or network["sigma_w"] >= math.sqrt(2):
+        raise ValueError(
+            "window needs a network that forgets and pools: sigma_w below sqrt(2), and the readout "
+            "'mean' or 'sum'"
+        )
+    require_memory(40 * count**2, f"the matrix of {count:,} windows", "Lower n_windows.")
+    sources, source = np.unique(_spread_sample(x, mixture.views[0], count), return_inverse=True)
+    windows = []
+    for view in mixture.views:
+        some = view(x[sources])
+        lengths = np.minimum(some.lengths[source], steps)
+        shifts = (np.arange(count) * _GOLDEN % 1) * (some.lengths[source] - lengths + 1)
+        pieces = some.windows(some.starts[source] + shifts.astype(np.int64), lengths)
+        encoded = mixture.steps(pieces)
+        sums = mixture.cell_sums(encoded, encoded, "symmetric").cpu().double().numpy()
+        norms = np.sqrt(np.maximum(sums.diagonal(), 1e-100))
+        kept, projection, _ = spanned_by(sums / np.outer(norms, norms), mixture.dtype)
+        windows.append(Windows(pieces[kept], projection / norms[kept, None]))
+    return replace(mixture, windows=windows)
+
+
 def fit_mixture(mixture: Mixture, x: Ragged, *, balance: bool) -> Mixture:
     """Check the kernel on a sample. With `balance`, also weigh its views and centre it there."""
-    anchors = x[_spread_sample(x, mixture.views[0])]
+    anchors = x[_spread_sample(x, mixture.views[0], min(len(x), _ANCHORS))]
     encoded = mixture.encode(anchors)
     gaps = torch.stack(list(mixture.gaps(encoded, encoded, "symmetric"))).cpu().double().numpy()
     flat = mixture.encode(anchors.with_values(anchors.values[:1].expand_as(anchors.values)))
@@ -56,7 +83,7 @@ def fit_mixture(mixture: Mixture, x: Ragged, *, balance: bool) -> Mixture:
     return replace(mixture, weights=weights, centre=centre)
 
 
-def _spread_sample(x: Ragged, view: View) -> np.ndarray:
+def _spread_sample(x: Ragged, view: View, count: int) -> np.ndarray:
     """Even quantiles of a projection: a stratified sample that depends on no seed and no order."""
     scores = []
     for part in x.chunks(CHUNK_VALUES // x.values.shape[1]):
@@ -67,7 +94,6 @@ def _spread_sample(x: Ragged, view: View) -> np.ndarray:
             np.add.reduceat(steps * (0.5 + np.cos(4 * phase)), some.starts) / some.lengths
         )
     order = np.lexsort((x.lengths, np.concatenate(scores)))
-    count = min(len(x), _ANCHORS)
     return order[(2 * np.arange(count) + 1) * len(x) // (2 * count)]
 
 

@@ -9,13 +9,13 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from mask_torch.checks import check_choice, check_flag
+from mask_torch.checks import check_choice, check_count, check_flag
 from mask_torch.estimators import matrices
 from mask_torch.estimators.budget import announce
 from mask_torch.estimators.certification import certified
 from mask_torch.estimators.inputs import channel_names, on_host, with_channels
 from mask_torch.estimators.mixture import Mixture
-from mask_torch.estimators.preparation import choose_views, fit_mixture
+from mask_torch.estimators.preparation import choose_views, fit_mixture, with_windows
 from mask_torch.estimators.runtime import Runtime
 from mask_torch.kernel.module import RNTK
 from mask_torch.kernel.settings import PAPER, SIGMAS
@@ -44,6 +44,8 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         multiscale: mix the kernels of several time scales, and compare sequences by their angle
             from the mean one. "auto" does so if the kernel is normalised and any of the three
             steps above is on.
+        window: approximate the kernel through `n_windows` runs of this many steps, cut from the
+            training sequences. That makes the cost linear in the length. None is exact.
         normalize: scale so that K(x, x) = 1.
         output: "kernel", or "distance" for sqrt(1 - normalised kernel).
         dtype: "float32" or "float64", of the arithmetic and the result.
@@ -79,6 +81,8 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         add_difference: bool = True,
         add_time: bool = True,
         multiscale: bool | str = "auto",
+        window: int | None = None,
+        n_windows: int = 512,
         normalize: bool = True,
         output: str = "kernel",
         dtype: Any = "float32",
@@ -97,7 +101,7 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.multiscale, self.output, self.dtype, self.certify = multiscale, output, dtype, certify
         self.missing, self.channels_first = missing, channels_first
         self.device, self.n_jobs, self.progress = device, n_jobs, progress
-        self.scheduler = scheduler
+        self.window, self.n_windows, self.scheduler = window, n_windows, scheduler
 
     @classmethod
     def paper(cls, **overrides: Any) -> Self:
@@ -182,6 +186,9 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         )
         mixture = Mixture(network, normalize, dtype, views, np.ones(len(views)), runtime=runtime)
         certificate = certified(mixture, x) if certify else None
+        if self.window is not None:
+            sizes = check_count("window", self.window), check_count("n_windows", self.n_windows)
+            mixture = with_windows(mixture, x, *sizes)
         self._learned = fit_mixture(mixture, x, balance=multiscale)
         self.n_channels_, self.channel_names_ = x.values.shape[1], names
         self.certificate_ = certificate

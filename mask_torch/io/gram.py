@@ -15,6 +15,7 @@ from mask_torch.io.atomic import check_writable
 from mask_torch.io.gram_draft import Draft
 from mask_torch.ragged import Ragged
 
+_PREPARATION = ("standardize", "add_difference", "add_time", "window", "n_windows")
 _TILE_BYTES = 2**26
 
 logger = logging.getLogger("mask_torch")
@@ -58,7 +59,7 @@ def write_gram(
         "dtype": mixture.dtype,
         "output": kernel.output,
         "multiscale": mixture.centre is not None,
-        **{name: getattr(kernel, name) for name in ("standardize", "add_difference", "add_time")},
+        **{name: getattr(kernel, name) for name in _PREPARATION},
     }
     with Draft(path, len(x), mixture.dtype) as draft:
         finished = draft.begin(_digest(x), settings, edges, restart)

@@ -16,7 +16,7 @@ from mask_torch.estimators.features import RNTKFeatures
 from mask_torch.estimators.isomap import RNTKIsomap
 from mask_torch.estimators.kmeans import RNTKKMeans
 from mask_torch.estimators.landmarks import Basis
-from mask_torch.estimators.mixture import Centre, Mixture
+from mask_torch.estimators.mixture import Centre, Mixture, Windows
 from mask_torch.estimators.neighbors import RNTKNeighbors
 from mask_torch.estimators.pca import RNTKPCA
 from mask_torch.estimators.regressor import RNTKRegressor, Variance
@@ -41,8 +41,9 @@ ESTIMATORS: dict[type, str] = {
     RNTKFeatures: _METHOD + "_basis approximation_error_",
 }
 _PARTS: dict[type, str] = {
-    Mixture: "network normalize dtype views weights centre",
+    Mixture: "network normalize dtype views weights centre windows",
     View: "scale relative difference time gain unit offset spread",
+    Windows: "pieces projection",
     Centre: "anchors offset",
     Linear: "references weights offset",
     Basis: "references projection",
