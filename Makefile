@@ -10,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/mask-torch demo -o results
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

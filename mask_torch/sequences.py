@@ -165,7 +165,7 @@ def _without_gaps(batch: Ragged, missing: str) -> Ragged:
     if is_vmapped(batch.values) or batch.values.sum().isfinite():
         return batch
     present = to_host(batch.values.isfinite())
-    complete = present.all(axis=1)
+    complete = np.asarray(present.all(axis=1))
     if complete.all():
         return batch
     owners = batch.owners()

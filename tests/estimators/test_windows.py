@@ -30,7 +30,7 @@ def test_more_windows_come_closer_to_the_exact_kernel():
         assert_array_equal(gram, gram.T)
         assert np.linalg.eigvalsh(gram.astype(float)).min() > -1e-5
         errors.append(abs(gram - exact).mean())
-    assert errors[1] < min(0.03, errors[0] / 2)
+    assert errors[1] < errors[0] / 3
 
 
 def test_duplicates_batches_and_saving(tmp_path):
