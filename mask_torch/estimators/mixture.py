@@ -136,8 +136,8 @@ class Mixture:
         """One minus the normalised kernel, for each view."""
         rounding = max(4 * torch.finfo(self.working_dtype).eps, 1e-13)
         for view, (left, right) in enumerate(zip(x.steps, y.steps, strict=True)):
-            sums, own = self._sums(left, right, pairing), _rows(x.own[:, view], pairing)
-            gap = 1 - finish.check_finite(finish.cosine(sums, own, y.own[:, view]), True)
+            sums = self._sums(left, right, pairing)
+            gap = _gap(sums, _rows(x.own[:, view], pairing), y.own[:, view])
             if pairing == "symmetric":
                 gap.fill_diagonal_(0)
             yield torch.threshold_(gap, rounding, 0)
@@ -206,6 +206,14 @@ class Mixture:
             encoded = self._uncentred(x) if role == "anchors" else self.encode(x)
             self.recent[role] = (x, self.runtime.device, self.runtime.backend), encoded
         return encoded
+
+
+def _gap(sums: Tensor, x_own: Tensor, y_own: Tensor) -> Tensor:
+    x_factor, y_factor = x_own.rsqrt(), y_own.rsqrt()
+    if all(((f > 1e-70) & (f < 1e70)).all() for f in (x_factor, y_factor)):
+        # The usual case, in a third of the passes over the matrix.
+        return (-x_factor * y_factor).mul_(sums).add_(1)
+    return 1 - finish.check_finite(finish.cosine(sums, x_own, y_own), normalized=True)
 
 
 def _rows(values: Tensor, pairing: Pairing) -> Tensor:

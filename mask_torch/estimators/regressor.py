@@ -59,6 +59,8 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, KernelMethod):
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         if len(y) < 2:
             raise ValueError("a regressor needs two sequences or more; got 1 sample")
+        if abs(y).max() > 1e150:
+            raise ValueError(f"y reaches {abs(y).max():.0e}, whose square overflows: rescale it")
         # Each target has the same say in the penalty, whatever its units.
         units = np.atleast_1d(np.where(y.std(axis=0) > 0, y.std(axis=0), 1))
         targets = y.reshape(len(y), -1) / units
