@@ -1,6 +1,9 @@
 """The Python in the README and the recipes runs as printed, and the docs' links lead somewhere."""
 
 import re
+from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
+from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
@@ -15,10 +18,20 @@ def run(page):
     return names
 
 
+def recipe_scores():
+    import numba
+
+    from mask_torch import SequenceKernel
+
+    SequenceKernel().fit_transform([[0.0, 1.0], [2.0]])  # compiled while that is still allowed
+    numba.config.DISABLE_JIT = True  # UMAP takes minutes to compile, and seconds to interpret
+    return {name: v for name, v in run("docs/recipes.md").items() if isinstance(v, float)}
+
+
+@pytest.mark.skipif(not (find_spec("aeon") and find_spec("umap")), reason="needs the extra [test]")
 def test_the_recipes_find_the_speakers():
-    pytest.importorskip("aeon")
-    pytest.importorskip("umap")
-    found = run("docs/recipes.md")
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        found = fresh.submit(recipe_scores).result()
     assert min(found["svc_accuracy"], found["linear_accuracy"], found["novelty_auc"]) > 0.95
     assert min(found["spectral_ari"], found["hdbscan_ari"]) > 0.6
     assert min(found["mds_silhouette"], found["umap_silhouette"]) > 0.15

@@ -37,9 +37,13 @@ def small_tiles(monkeypatch):
     monkeypatch.setattr(matrices, "_PIECE_CELLS", 1)
 
 
+def ctrl_c(*_):
+    raise KeyboardInterrupt
+
+
 def interrupt(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Draft, "publish", lambda _: signal.raise_signal(signal.SIGINT))
+        patch.setattr(Draft, "publish", ctrl_c)
         with pytest.raises(KeyboardInterrupt):
             mt.write_gram(X, path)
 

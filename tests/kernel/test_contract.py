@@ -65,7 +65,7 @@ def test_any_number_of_channels(backend, device, dtype, channels):
 @each({}, {"readout": "last"}, {"n_layers": 2})
 def test_sequences_longer_than_a_tile(backend, device, settings):
     if backend == "triton":
-        pytest.skip("these are the tiles of the CPU back ends")
+        pytest.skip("test_triton_runs.py covers Triton's own tiles")
     X = sequences([70, 37, 3], 40 if settings.get("n_layers") else 1, device=device)
     kernel, expected = RNTK(backend=backend, **settings), exact(X, **settings).astype(float)
     assert_near(kernel(X, X[1:]), torch.tensor(expected[:, 1:]), 1e-7)

@@ -92,7 +92,7 @@ def test_a_containers_limit_counts(monkeypatch, tmp_path):
     assert resources.available_memory() <= 1000
 
 
-def test_ctrl_c_stops_the_caller_and_the_workers():
+def test_ctrl_c_stops_the_caller_and_the_workers(ctrl_c):
     """One pair is one task, of 2.5e9 cells: only the flag inside the loop can end it."""
     kernel, long, interrupted = RNTK(), torch.ones(1, 50_000), []
     kernel(X)

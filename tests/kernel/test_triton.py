@@ -23,8 +23,9 @@ triton = pytest.importorskip("triton")
 def test_in_the_interpreter(suite):
     """In a process of its own, since Triton reads the variable when it is imported."""
     here = Path(__file__).parent
+    chosen = [str(here / suite), "-k", "not longer_than_a_tile"]
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", str(here / suite)],
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *chosen],
         env=os.environ | {"TRITON_INTERPRET": "1", "MASK_TORCH_TEST_BACKENDS": "triton"},
         cwd=here.parents[1],
         capture_output=True,
