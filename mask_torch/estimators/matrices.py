@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import DTypeLike
 
-from mask_torch.estimators.mixture import Encoded, Mixture
+from mask_torch.estimators.mixture import Encoded, Mixture, centred
 from mask_torch.estimators.views import CHUNK_VALUES
 from mask_torch.estimators.workers import same, workers_for
 from mask_torch.ragged import Ragged
@@ -40,8 +41,21 @@ def matrix(
         for rows, block in strips(mixture, x, y, distance=distance):
             result[rows] = block
         return result
-    # Tiles of like lengths leave the back ends little to pad.
-    order = np.argsort(x.lengths, kind="stable")
+    centre = mixture.centre
+    if centre is None or (anchors := centre.places_in(x)) is None:
+        return _fill(result, mixture, x, distance)
+    # The anchors' columns are among these, so centring afterwards saves computing them twice.
+    roots = torch.from_numpy(_fill(result, replace(mixture, centre=None), x, distance=True))
+    radius = centre.radius(roots[:, anchors].double().square())
+    height = max(1, _PIECE_ENTRIES // len(x))
+    for strip, own in zip(roots.split(height), radius.split(height), strict=True):
+        gap = centred(strip.double().square(), own[:, None], radius)
+        strip.copy_(gap.sqrt_() if distance else 1 - gap)
+    return result
+
+
+def _fill(result: np.ndarray, mixture: Mixture, x: Ragged, distance: bool) -> np.ndarray:
+    order = np.argsort(x.lengths, kind="stable")  # like lengths leave the back ends little to pad
     x = x[order]
     for tile, block in tile_values(mixture, x, tiles(mixture, x), distance):
         result[order[tile.rows, None], order[tile.columns]] = block

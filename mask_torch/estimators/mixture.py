@@ -51,6 +51,21 @@ class Centre:
     anchors: Ragged
     offset: float  # the two constant terms of rho^2
 
+    def radius(self, to_anchors: Tensor) -> Tensor:
+        """rho, from D to each anchor."""
+        return (2 * to_anchors.mean(dim=1) + self.offset).sqrt()
+
+    def places_in(self, x: Ragged) -> list[int] | None:
+        """Where each anchor stands in x, if all of them are there."""
+        places, firsts = [], x.values.numpy()[x.starts, 0]
+        for anchor in self.anchors.unbind():
+            likely = np.flatnonzero((x.lengths == len(anchor)) & (firsts == anchor[0, 0].item()))
+            equal = (i for i in likely if np.array_equal(x[i : i + 1].values, anchor))
+            if (place := next(equal, None)) is None:
+                return None
+            places.append(int(place))
+        return places
+
 
 @dataclass(frozen=True, eq=False)
 class Windows:
@@ -126,8 +141,8 @@ class Mixture:
         if self.centre is None:
             return encoded
         anchors = self._remembered("anchors", self.centre.anchors)
-        to_anchors = self._total_gap(encoded, anchors, "cross").mean(dim=1)
-        return replace(encoded, radius=(2 * to_anchors + self.centre.offset).sqrt())
+        radius = self.centre.radius(self._total_gap(encoded, anchors, "cross"))
+        return replace(encoded, radius=radius)
 
     def encode_references(self, x: Ragged) -> Encoded:
         return self._remembered("references", x)
@@ -154,9 +169,7 @@ class Mixture:
         if self.normalize or distance:
             gap = self._total_gap(x, y, pairing)
             if self.centre is not None:
-                radius = _rows(x.radius, pairing)
-                gap -= (radius - y.radius).square_().div_(2)
-                gap.div_(2 * radius * y.radius).clamp_(0, 1)
+                gap = centred(gap, _rows(x.radius, pairing), y.radius)
             block = gap.sqrt_() if distance else 1 - gap
         else:
             (left,), (right,) = x.steps, y.steps
@@ -206,6 +219,12 @@ class Mixture:
             encoded = self._uncentred(x) if role == "anchors" else self.encode(x)
             self.recent[role] = (x, self.runtime.device, self.runtime.backend), encoded
         return encoded
+
+
+def centred(gap: Tensor, x_radius: Tensor, y_radius: Tensor) -> Tensor:
+    """From D to (1 - c) / 2, in place."""
+    gap -= (x_radius - y_radius).square_().div_(2)
+    return gap.div_(2 * x_radius * y_radius).clamp_(0, 1)
 
 
 def _gap(sums: Tensor, x_own: Tensor, y_own: Tensor) -> Tensor:

@@ -70,8 +70,7 @@ def fit_mixture(mixture: Mixture, x: Ragged, *, balance: bool) -> Mixture:
     anchors = x[_spread_sample(x, mixture.views[0], min(len(x), _ANCHORS))]
     encoded = mixture.encode(anchors)
     gaps = torch.stack(list(mixture.gaps(encoded, encoded, "symmetric"))).cpu().double().numpy()
-    flat = mixture.encode(anchors.with_values(anchors.values[:1].expand_as(anchors.values)))
-    _warn_if_degenerate(gaps, max(float(g.mean()) for g in mixture.gaps(encoded, flat, "paired")))
+    _warn_if_degenerate(gaps, _gap_to_flat(mixture, anchors))
     if not balance:
         return mixture
     variances = gaps.mean(axis=(1, 2))
@@ -97,8 +96,14 @@ def _spread_sample(x: Ragged, view: View, count: int) -> np.ndarray:
     return order[(2 * np.arange(count) + 1) * len(x) // (2 * count)]
 
 
+def _gap_to_flat(mixture: Mixture, x: Ragged) -> float:
+    """How far the finest view sets sequences apart from constant ones of the same lengths."""
+    finest = replace(mixture, views=mixture.views[:1], weights=np.ones(1))
+    flat = x.with_values(x.values[:1].expand_as(x.values))
+    return float(next(finest.gaps(finest.encode(x), finest.encode(flat), "paired")).mean())
+
+
 def _warn_if_degenerate(gaps: np.ndarray, to_flat: float) -> None:
-    """`to_flat` is the gap between a sequence and a constant one of the same length."""
     pairs = gaps[:, *np.triu_indices(gaps.shape[1], 1)]
     if pairs.shape[1] < 3:
         return
