@@ -40,6 +40,9 @@ class Ragged:
     def with_values(self, values: Tensor) -> "Ragged":
         return Ragged(values, self.lengths)
 
+    def clone(self) -> "Ragged":
+        return self.with_values(self.values.clone())
+
     def windows(self, starts: np.ndarray, lengths: np.ndarray) -> "Ragged":
         """Runs of rows, as sequences."""
         return Ragged(self.values[self.index(_runs(starts, lengths))], lengths)

@@ -149,16 +149,14 @@ class Fit:
         a_pair += (np.dtype(mixture.dtype).itemsize - 4) * (a_pair > 0)
         count = count_landmarks(self.method.n_landmarks, mixture, x, a_pair)
         if count is None and a_pair:
-            what, cells = (
-                f"the exact kernel of {len(x):,} sequences",
-                mixture.cells(*[x.lengths] * 2),
-            )
+            what = f"the exact kernel of {len(x):,} sequences"
+            cells = mixture.cells(x.lengths, x.lengths)
             advice = "Use landmarks: n_landmarks=256 (--landmarks 256), or 'auto'."
             announce(mixture, x, what, cells / 2, a_pair * len(x) ** 2, advice)
         return count
 
     def keep_all(self) -> Ragged:
-        self.kernel._references = self.x.with_values(self.x.values.clone())
+        self.kernel._references = self.x.clone()
         return self.kernel._references
 
     def low_rank(self, count: int) -> LowRank:

@@ -11,12 +11,10 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from mask_torch.estimators import ridge
-from mask_torch.estimators.base import KernelMethod
-from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.resources import require_memory
 
 
-class RNTKClassifier(ClassifierMixin, KernelMethod):
+class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
     """Kernel ridge classification, with probabilities calibrated on leave-one-out scores.
 
     Args:
@@ -31,20 +29,6 @@ class RNTKClassifier(ClassifierMixin, KernelMethod):
     """
 
     _bytes_a_pair = 44
-    _copies_of_features = 2
-
-    def __init__(
-        self,
-        *,
-        kernel: SequenceKernel | None = None,
-        alpha: Any = "auto",
-        n_landmarks: int | str | None = "auto",
-        random_state: Any = 0,
-        missing: str = "error",
-        channels_first: bool = False,
-    ) -> None:
-        super().__init__(kernel, n_landmarks, random_state, missing, channels_first)
-        self.alpha = alpha
 
     def fit(self, X: Any, y: Any, *, lengths: Any = None) -> Self:
         penalties = ridge.checked_penalties(self.alpha)

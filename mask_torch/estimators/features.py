@@ -1,6 +1,5 @@
 """Nystrom features."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +39,7 @@ class RNTKFeatures(Transformer):
         super().__init__(kernel, n_landmarks, random_state, missing, channels_first)
 
     def fit(self, X: Any, y: Any = None, *, lengths: Any = None) -> Self:
-        """Choose the landmarks. This reads a sample, and computes no features."""
+        """Learn the preparation and choose the landmarks, without the features of all of X."""
         self._fit(self._begin(X, lengths))
         return self
 
@@ -74,7 +73,6 @@ class RNTKFeatures(Transformer):
         return self._transform(fit.x, client)
 
     def _transform(self, x: Ragged, client: Any = None) -> np.ndarray:
-        mixture = self._mixture
-        mixture = replace(mixture, runtime=mixture.runtime.on(client))
+        mixture = self._mixture.on(client)
         announce_features(mixture, x, self._n_features_out)
         return self._basis.features(mixture, x)

@@ -65,7 +65,7 @@ def _fill(result: np.ndarray, mixture: Mixture, x: Ragged, distance: bool) -> np
 
 def tiles(mixture: Mixture, x: Ragged) -> list[Tile]:
     """Tiles of about equal cells. They depend on the lengths and the kind of device alone."""
-    room = 1 if mixture.runtime.device == "cpu" else _GPU_PIECES
+    room = _room(mixture)
     steps = len(x.values) * math.sqrt(room * _PIECE_CELLS / mixture.cells(x.lengths, x.lengths))
     steps = min(steps, len(x.values) * room * _PIECE_CELLS / (mixture.window_cells(x.lengths) or 1))
     steps = max(steps, _LEAST_ROWS * x.lengths.mean())
@@ -105,7 +105,7 @@ def strips(
     weights: np.ndarray | None = None,
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """The matrix between x and the references, times any `weights`, in float64."""
-    room = 1 if mixture.runtime.device == "cpu" else _GPU_PIECES
+    room = _room(mixture)
     share = (
         room
         * _PIECE_CELLS
@@ -139,6 +139,10 @@ def project(
     for rows, block in strips(mixture, x, references, weights=weights):
         result[rows] = block
     return result
+
+
+def _room(mixture: Mixture) -> int:
+    return 1 if mixture.runtime.device == "cpu" else _GPU_PIECES
 
 
 def _tile(mixture: Mixture, x: Encoded, y: Encoded, diagonal: bool, distance: bool) -> np.ndarray:

@@ -108,6 +108,14 @@ class Mixture:
         """For small jobs: in this process, and without a progress bar."""
         return replace(self, runtime=replace(self.runtime, progress=False, scheduler=None))
 
+    def on(self, client: Any) -> Self:
+        """With the work on a Dask client or address, if one is given."""
+        if not (isinstance(client, str | None) or hasattr(client, "nthreads")):
+            raise ValueError(f"client must be a Dask Client or an address; got {client!r}")
+        if client is None:
+            return self
+        return replace(self, runtime=replace(self.runtime, scheduler=client))
+
     def cells(self, x_lengths: np.ndarray, y_lengths: np.ndarray) -> float:
         """The work of all pairs, in cells of the recursion."""
         if self.windows is not None:
@@ -149,7 +157,7 @@ class Mixture:
 
     def gaps(self, x: Encoded, y: Encoded, pairing: Pairing) -> Iterator[Tensor]:
         """One minus the normalised kernel, for each view."""
-        rounding = max(4 * torch.finfo(self.working_dtype).eps, 1e-13)
+        rounding = finish.rounding(self.working_dtype)
         for view, (left, right) in enumerate(zip(x.steps, y.steps, strict=True)):
             sums = self._sums(left, right, pairing)
             gap = _gap(sums, _rows(x.own[:, view], pairing), y.own[:, view])

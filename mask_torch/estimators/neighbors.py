@@ -72,8 +72,10 @@ class RNTKNeighbors(KernelMethod):
         x = None if X is None else self._read_new(X, lengths)
         mixture, index = self._mixture, self._index
         count = min(asked, len(index) - (x is None))
-        if (distinct := self._distinct) < asked + (x is None):
-            warn_too_few(distinct, f"{asked} neighbours", f"giving {count}, with any duplicates")
+        if self._distinct < asked + (x is None):
+            warn_too_few(
+                self._distinct, f"{asked} neighbours", f"giving {count}, with any duplicates"
+            )
         if self.n_landmarks_ is None:
             queries = index.references if x is None else x
             cells = mixture.cells(queries.lengths, index.references.lengths)

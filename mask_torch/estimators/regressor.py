@@ -9,8 +9,6 @@ from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
 from mask_torch.estimators import matrices, ridge
-from mask_torch.estimators.base import KernelMethod
-from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.spectrum import Linear, Spectrum
 
 
@@ -23,7 +21,7 @@ class Variance:
     scale: np.ndarray  # (outputs,)
 
 
-class RNTKRegressor(MultiOutputMixin, RegressorMixin, KernelMethod):
+class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
     """Kernel ridge regression on one target or several.
 
     Args:
@@ -37,20 +35,6 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, KernelMethod):
     """
 
     _bytes_a_pair = 52
-    _copies_of_features = 2
-
-    def __init__(
-        self,
-        *,
-        kernel: SequenceKernel | None = None,
-        alpha: Any = "auto",
-        n_landmarks: int | str | None = "auto",
-        random_state: Any = 0,
-        missing: str = "error",
-        channels_first: bool = False,
-    ) -> None:
-        super().__init__(kernel, n_landmarks, random_state, missing, channels_first)
-        self.alpha = alpha
 
     def fit(self, X: Any, y: Any, *, lengths: Any = None) -> Self:
         penalties = ridge.checked_penalties(self.alpha)

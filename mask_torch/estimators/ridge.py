@@ -6,9 +6,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mask_torch.checks import check_number
+from mask_torch.estimators.base import KernelMethod
+from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.spectrum import Linear, Spectrum, chunks
 
 _PENALTIES = np.logspace(-5, 3, 25)  # relative to the variance in the feature space
+
+
+class RidgeMethod(KernelMethod):
+    """The parameters that the classifier and the regressor share."""
+
+    _copies_of_features = 2
+
+    def __init__(
+        self,
+        *,
+        kernel: SequenceKernel | None = None,
+        alpha: Any = "auto",
+        n_landmarks: int | str | None = "auto",
+        random_state: Any = 0,
+        missing: str = "error",
+        channels_first: bool = False,
+    ) -> None:
+        super().__init__(kernel, n_landmarks, random_state, missing, channels_first)
+        self.alpha = alpha
 
 
 class Ridge(NamedTuple):

@@ -1,7 +1,7 @@
 """Where and how visibly a kernel is computed. None of this changes a result."""
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -32,12 +32,6 @@ class Runtime:
         return cls(
             backend, usable_device(device), threads, check_flag("progress", progress), scheduler
         )
-
-    def on(self, client: Any) -> Self:
-        """With the work on a Dask client or address, if one is given."""
-        if not (isinstance(client, str | None) or hasattr(client, "nthreads")):
-            raise ValueError(f"client must be a Dask Client or an address; got {client!r}")
-        return self if client is None else replace(self, scheduler=client)
 
     def bar(self, task: str, total: float) -> tqdm:
         return tqdm(

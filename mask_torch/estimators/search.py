@@ -14,7 +14,7 @@ from mask_torch.ragged import Ragged
 from mask_torch.resources import thread_count
 
 _SYMMETRIC = 8192  # up to this many sequences, holding their matrix halves the work
-_BRUTE_FORCE = 60_000  # above this many, the graph of a map is faster by Annoy
+_BRUTE_FORCE = 60_000  # the search is quadratic, so above this many a map's graph uses Annoy
 
 
 class Found(NamedTuple):

@@ -113,7 +113,7 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """Learn the preparation, and keep a copy of the sequences."""
         x = self._read(X, lengths)
         self._learn(x, channel_names(X))
-        self._references = x.with_values(x.values.clone())
+        self._references = x.clone()
         return self
 
     def transform(self, X: Any, *, lengths: Any = None) -> np.ndarray:

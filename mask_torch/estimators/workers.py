@@ -40,7 +40,7 @@ class Cluster(Local):
 
     def share(self, function: Callable[..., Any], *args: Any) -> Any:
         # A slice of a tensor would be pickled with the whole of its storage.
-        own = [a.with_values(a.values.clone()) if isinstance(a, Ragged) else a for a in args]
+        own = [a.clone() if isinstance(a, Ragged) else a for a in args]
         return self.client.submit(function, *own, pure=False)
 
     def map(self, function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,8 +49,7 @@ def write_gram(
     kernel = SequenceKernel._like(kernel)
     x = kernel._read(X, lengths)
     kernel._learn(x, None)
-    mixture, distance = kernel._mixture, kernel._gives_distance()
-    mixture = replace(mixture, runtime=mixture.runtime.on(client))
+    mixture, distance = kernel._mixture.on(client), kernel._gives_distance()
     tiles = matrices.tiles(mixture, x)
     edges = [tile.rows.stop for tile in tiles if tile.rows == tile.columns]
     settings = mixture.network | {

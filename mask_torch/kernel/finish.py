@@ -30,10 +30,15 @@ def cosine(sums: Tensor, x_own: Tensor, y_own: Tensor) -> Tensor:
     return torch.where(empty, (x_own == y_own).to(result.dtype), result)
 
 
+def rounding(dtype: torch.dtype) -> float:
+    """How far below 1 the normalised kernel of two equal sequences may fall."""
+    return max(4 * torch.finfo(dtype).eps, 1e-13)
+
+
 def distance(similarity: Tensor, dtype: torch.dtype) -> Tensor:
     """Eq. 12 from a normalised kernel. Gaps within the rounding of `dtype` count as 0."""
     gap = 1 - similarity
-    return safe_sqrt(gap.masked_fill(gap <= max(4 * torch.finfo(dtype).eps, 1e-13), 0))
+    return safe_sqrt(gap.masked_fill(gap <= rounding(dtype), 0))
 
 
 def apply(formula: Formula, sums: Tensor, x: Tensor, y: Tensor, dtype: torch.dtype) -> Tensor:
