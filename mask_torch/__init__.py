@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from mask_torch.estimators.regressor import RNTKRegressor
     from mask_torch.estimators.sequence_kernel import SequenceKernel
     from mask_torch.estimators.tsne import RNTKTSNE
-    from mask_torch.io.data import SequenceData
     from mask_torch.io.frames import from_frame
-    from mask_torch.io.gram import write_gram
-    from mask_torch.io.models import load, save
     from mask_torch.io.read import read_sequences
     from mask_torch.kernel.discrepancy import mmd
     from mask_torch.kernel.module import RNTK
+    from mask_torch.sequences.data import SequenceData
+    from mask_torch.storage.gram import write_gram
+    from mask_torch.storage.models import load, save
 
 # Names load on first use, so that `mask-torch --help` need not import torch.
 _HOMES = {
@@ -37,10 +37,10 @@ _HOMES = {
     "RNTKClassifier": "estimators.classifier",
     "RNTKRegressor": "estimators.regressor",
     "RNTKFeatures": "estimators.features",
-    "write_gram": "io.gram",
-    "save": "io.models",
-    "load": "io.models",
-    "SequenceData": "io.data",
+    "write_gram": "storage.gram",
+    "save": "storage.models",
+    "load": "storage.models",
+    "SequenceData": "sequences.data",
     "read_sequences": "io.read",
     "from_frame": "io.frames",
     "make_ode_sequences": "datasets",

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from mask_torch.checks import check_count
 from mask_torch.kernel.module import RNTK
-from mask_torch.ragged import Ragged, to_host
-from mask_torch.sequences import as_ragged
+from mask_torch.sequences.convert import as_ragged
+from mask_torch.sequences.ragged import Ragged, to_host
 
 try:
     from gpytorch.kernels import Kernel

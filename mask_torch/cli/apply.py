@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     outputs.check_outputs(args)
     from sklearn.base import is_classifier, is_clusterer, is_regressor
 
-    from mask_torch.io.models import load
+    from mask_torch.storage.models import load
 
     model = load(args.model)
     kind = type(model).__name__

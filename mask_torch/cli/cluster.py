@@ -28,8 +28,8 @@ def run(args: argparse.Namespace) -> None:
     outputs.check_outputs(args)
     data = read_inputs(args)
     from mask_torch import RNTKTSNE, RNTKKMeans
-    from mask_torch.io.data import count as counted
-    from mask_torch.io.data import quote
+    from mask_torch.sequences.data import count as counted
+    from mask_torch.sequences.data import quote
 
     model = RNTKKMeans(args.k or "auto", **method_settings(args)).fit(data)
     score = model.silhouette_scores_.get(model.n_clusters_)

@@ -22,7 +22,7 @@ def add_parser(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mask_torch.io.atomic import check_writable
+    from mask_torch.storage.atomic import check_writable
 
     path = Path(args.output, "figure1.png")
     path.parent.mkdir(parents=True, exist_ok=True)

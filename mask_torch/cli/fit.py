@@ -13,7 +13,7 @@ from mask_torch.cli.options import add_method_options, method_settings
 if TYPE_CHECKING:
     import numpy as np
 
-    from mask_torch.io.data import SequenceData
+    from mask_torch.sequences.data import SequenceData
 
 _MOST_CODES = 10  # up to this many whole numbers are taken for classes, however few their members
 _MEMBERS = 4
@@ -58,7 +58,7 @@ def _targets(data: SequenceData, task: str | None) -> np.ndarray:
     import numpy as np
     import pandas as pd
 
-    from mask_torch.io.data import quote
+    from mask_torch.sequences.data import quote
 
     if data.labels is None:
         raise ValueError("the input has no labels to learn from: name their column with --label")

@@ -26,7 +26,7 @@ def add_parser(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     check_outputs(args)
     data = read_inputs(args)
-    from mask_torch.io.gram import write_gram
+    from mask_torch.storage.gram import write_gram
 
     kernel = build_kernel(args).set_params(output="distance" if args.distance else "kernel")
     matrix = write_gram(data, args.output, kernel=kernel, restart=args.restart)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from mask_torch.cli.inputs import add_input_options, read_quietly
 
 if TYPE_CHECKING:
-    from mask_torch.io.data import SequenceData
+    from mask_torch.sequences.data import SequenceData
 
 _ROWS = 20
 
@@ -34,7 +34,7 @@ def _report(data: SequenceData) -> Iterator[str]:
     import numpy as np
 
     from mask_torch.io.assemble import locate
-    from mask_torch.io.data import describe, quote
+    from mask_torch.sequences.data import describe, quote
 
     yield describe(data)
     yield from (f"  {note}" for note in data.notes)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from mask_torch.io.options import CHOICES, ReadOptions
 
 if TYPE_CHECKING:
-    from mask_torch.io.data import SequenceData
+    from mask_torch.sequences.data import SequenceData
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -84,7 +84,7 @@ def read_inputs(args: argparse.Namespace, files: Sequence[str] | None = None) ->
     import numpy as np
 
     from mask_torch.io.assemble import locate
-    from mask_torch.io.data import count, describe
+    from mask_torch.sequences.data import count, describe
 
     data = read_quietly(args, files)
     print(f"Read {describe(data)}", *data.notes[:3], sep="\n  ", file=sys.stderr)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import numpy as np
 
-    from mask_torch.io.data import SequenceData
+    from mask_torch.sequences.data import SequenceData
 
 _PAGE_NEIGHBOURS = 5
 _METHODS = {"RNTKTSNE": "t-SNE", "RNTKPCA": "PCA", "RNTKIsomap": "Isomap"}
@@ -22,7 +22,7 @@ logger = logging.getLogger("mask_torch")
 
 def check_outputs(args: argparse.Namespace) -> None:
     """Refuse paths that cannot be written, or that would replace an input or each other."""
-    from mask_torch.io.atomic import check_writable
+    from mask_torch.storage.atomic import check_writable
 
     options = vars(args)
     inputs = [*options.get("files", []), *(options.get("query") or []), options.get("model")]
@@ -58,7 +58,7 @@ def write_table(path: str | None, data: SequenceData, columns: dict[str, Collect
 
 
 def write_model(path: str | None, model: Any) -> None:
-    from mask_torch.io.models import save
+    from mask_torch.storage.models import save
 
     if path is not None:
         save(model, path)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import numpy as np
     import torch
 
-    from mask_torch.io.data import SequenceData
+    from mask_torch.sequences.data import SequenceData
 
 _FIGURES = ("steps", "convergence", "training")
 
@@ -58,9 +58,9 @@ def run(args: argparse.Namespace) -> int:
     import torch
 
     from mask_torch.estimators.runtime import usable_device
-    from mask_torch.io.atomic import atomic_path, check_writable
     from mask_torch.kernel.module import RNTK
     from mask_torch.resources import require_memory
+    from mask_torch.storage.atomic import atomic_path, check_writable
     from validation import plot_study, study
     from validation.certificate import require_width
     from validation.summary import describe_study
@@ -116,7 +116,7 @@ def _task(args: argparse.Namespace) -> tuple[list[torch.Tensor], np.ndarray | No
     from sklearn.preprocessing import scale
 
     from mask_torch.datasets import make_ode_sequences
-    from mask_torch.sequences import as_ragged
+    from mask_torch.sequences.convert import as_ragged
 
     targets: np.ndarray | None
     if args.files:

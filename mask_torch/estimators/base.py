@@ -23,9 +23,9 @@ from mask_torch.estimators.landmarks import Basis, choose_landmarks
 from mask_torch.estimators.mixture import Mixture
 from mask_torch.estimators.sequence_kernel import SequenceKernel, sequence_tags
 from mask_torch.estimators.space import Exact, LowRank, Space
-from mask_torch.ragged import Ragged
 from mask_torch.resources import require_memory
-from mask_torch.sequences import MISSING
+from mask_torch.sequences.convert import MISSING
+from mask_torch.sequences.ragged import Ragged
 
 
 class KernelMethod(BaseEstimator):

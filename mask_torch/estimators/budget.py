@@ -10,8 +10,8 @@ import numpy as np
 
 from mask_torch.checks import check_count
 from mask_torch.estimators.mixture import Mixture
-from mask_torch.ragged import Ragged
 from mask_torch.resources import available_memory, format_bytes, require_memory
+from mask_torch.sequences.ragged import Ragged
 
 # "auto" keeps within these: a few minutes on two cores, and room to spare on a laptop.
 _AFFORDABLE_CELLS = 4e11

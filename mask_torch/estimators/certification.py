@@ -9,7 +9,7 @@ import torch
 from torch.nn.functional import pad
 
 from mask_torch.estimators.mixture import Mixture
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 if TYPE_CHECKING:
     from validation import Report

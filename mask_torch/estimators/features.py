@@ -9,7 +9,7 @@ from mask_torch.estimators.budget import affordable_landmarks, announce_features
 from mask_torch.estimators.landmarks import Basis, approximation_error
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.spectrum import padded
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 
 class RNTKFeatures(Transformer):

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from mask_torch.ragged import Ragged
-from mask_torch.sequences import as_ragged, check_channels
+from mask_torch.sequences.convert import as_ragged, check_channels
+from mask_torch.sequences.ragged import Ragged
 
 
 def on_host(X: Any, lengths: Any, channels_first: bool, missing: str) -> Ragged:

@@ -13,7 +13,7 @@ from mask_torch.estimators.base import Transformer
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.space import Space, count_distinct, warn_too_few
 from mask_torch.estimators.spectrum import chunks, leading, padded, signs
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 _SOURCES = 256  # on the low-rank path, paths are measured from this many sequences
 _BRIDGE_ENDS = 2**22  # distances looked at, for each group that is joined

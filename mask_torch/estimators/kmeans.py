@@ -12,7 +12,7 @@ from mask_torch.estimators.base import Transformer
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.space import count_distinct, warn_too_few
 from mask_torch.estimators.spectrum import chunks
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 _SILHOUETTE_SAMPLE = 3000
 

@@ -8,7 +8,7 @@ from sklearn.cluster import kmeans_plusplus
 
 from mask_torch.estimators import matrices
 from mask_torch.estimators.mixture import Mixture
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 _POOL = 4  # candidates a landmark
 _MOST_CANDIDATES = 4096

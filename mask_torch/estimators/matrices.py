@@ -12,8 +12,8 @@ from numpy.typing import DTypeLike
 from mask_torch.estimators.mixture import Encoded, Mixture, centred
 from mask_torch.estimators.views import CHUNK_VALUES
 from mask_torch.estimators.workers import same, workers_for
-from mask_torch.ragged import Ragged
 from mask_torch.resources import require_memory
+from mask_torch.sequences.ragged import Ragged
 
 _PIECE_CELLS = 2e9  # about a second on two cores
 _PIECE_ENTRIES = 2**20

@@ -30,9 +30,9 @@ from mask_torch.kernel import finish
 from mask_torch.kernel.module import RNTK
 from mask_torch.kernel.settings import Pairing
 from mask_torch.kernel.steps import Steps
-from mask_torch.ragged import Ragged, concatenate
 from mask_torch.resources import limit_threads
-from mask_torch.sequences import widest_float
+from mask_torch.sequences.convert import widest_float
+from mask_torch.sequences.ragged import Ragged, concatenate
 
 _PRODUCTS_A_CELL = 16  # terms of a matrix product that take about as long as a cell
 

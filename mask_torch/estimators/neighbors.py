@@ -13,7 +13,7 @@ from mask_torch.estimators.landmarks import basis_of
 from mask_torch.estimators.search import Index
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.space import LowRank, warn_too_few
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 _MANY = 1000
 

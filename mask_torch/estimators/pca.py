@@ -9,7 +9,7 @@ from mask_torch.checks import check_count
 from mask_torch.estimators.base import Transformer
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.spectrum import Linear, padded
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 
 class RNTKPCA(Transformer):

@@ -10,8 +10,8 @@ import torch
 from mask_torch.estimators.landmarks import spanned_by
 from mask_torch.estimators.mixture import Centre, Mixture, Windows
 from mask_torch.estimators.views import CHUNK_VALUES, View
-from mask_torch.ragged import Ragged
 from mask_torch.resources import require_memory
+from mask_torch.sequences.ragged import Ragged
 
 _SCALE_FACTOR = 3
 _SHORTEST_MEDIAN = 5  # steps

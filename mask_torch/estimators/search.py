@@ -10,8 +10,8 @@ import torch
 from mask_torch.estimators import matrices
 from mask_torch.estimators.mixture import Mixture
 from mask_torch.estimators.spectrum import chunks
-from mask_torch.ragged import Ragged
 from mask_torch.resources import thread_count
+from mask_torch.sequences.ragged import Ragged
 
 _SYMMETRIC = 8192  # up to this many sequences, holding their matrix halves the work
 _BRUTE_FORCE = 60_000  # the search is quadratic, so above this many a map's graph uses Annoy

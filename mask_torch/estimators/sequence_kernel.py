@@ -19,7 +19,7 @@ from mask_torch.estimators.preparation import choose_views, fit_mixture, with_wi
 from mask_torch.estimators.runtime import Runtime
 from mask_torch.kernel.module import RNTK
 from mask_torch.kernel.settings import PAPER, SIGMAS
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 _NETWORK = (*SIGMAS, "readout", "activation", "n_layers", "bidirectional", "kind")
 _UNPREPARED = {"standardize": False, "add_difference": False, "add_time": False}

@@ -12,7 +12,7 @@ from sklearn.metrics import euclidean_distances
 from mask_torch.estimators import search, spectrum
 from mask_torch.estimators.landmarks import Basis, spanned_by
 from mask_torch.estimators.spectrum import Linear, Spectrum
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 _SAME = 1e-3  # distances up to this may be rounding
 

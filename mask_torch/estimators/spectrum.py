@@ -9,7 +9,7 @@ from scipy.sparse.linalg import eigsh
 
 from mask_torch.estimators import matrices
 from mask_torch.estimators.mixture import Mixture
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 _ENTRIES = 2**23
 _DENSE = 1000  # up to this size, a dense solver finds a few eigenvectors as fast

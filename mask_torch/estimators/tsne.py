@@ -12,8 +12,8 @@ from mask_torch.estimators.search import Found
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.space import count_distinct, warn_too_few
 from mask_torch.estimators.spectrum import padded
-from mask_torch.ragged import Ragged
 from mask_torch.resources import thread_count
+from mask_torch.sequences.ragged import Ragged
 
 _EARLY_ITERATIONS = 250
 _INTERPOLATED = 10_000  # from this many points, openTSNE's grid beats its tree

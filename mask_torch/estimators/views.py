@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 CHUNK_VALUES = 2**20
 _FLAT = 1e-6  # a sequence that varies by less than this many units is not magnified further

@@ -9,7 +9,7 @@ from itertools import starmap
 from typing import Any
 
 from mask_torch.estimators.mixture import Mixture
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 _CONNECT_SECONDS = 10
 _TASKS_A_THREAD = 4

@@ -1,1 +1,1 @@
-"""Reading sequences from files, and writing results and models."""
+"""Reading sequences from files, and writing results."""

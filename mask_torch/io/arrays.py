@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from mask_torch.io.assemble import assemble, select
-from mask_torch.io.data import SequenceData, listing, quote
 from mask_torch.io.libraries import unreadable
 from mask_torch.io.limits import check_archive, check_shape
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.table import as_text
+from mask_torch.sequences.data import SequenceData, listing, quote
 
 _KEYS = {
     "values": ("x", "sequences", "data", "values", "series"),

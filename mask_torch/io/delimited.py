@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from mask_torch.io.data import quote
 from mask_torch.io.header import SAMPLE_ROWS, Row, Top, find_header
 from mask_torch.io.limits import check_bytes, check_columns
 from mask_torch.io.names import assign
@@ -19,6 +18,7 @@ from mask_torch.io.numbers import MISSING, decimal_mark, is_missing, is_number
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.table import Table
 from mask_torch.io.text import check_text, read_lines
+from mask_torch.sequences.data import quote
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _SAMPLE_CHARACTERS = 2**21

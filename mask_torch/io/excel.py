@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mask_torch.io.data import listing, quote
 from mask_torch.io.header import SAMPLE_ROWS, Row, find_header
 from mask_torch.io.libraries import require, unreadable
 from mask_torch.io.limits import check_archive, check_bytes
 from mask_torch.io.numbers import is_number
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.table import Table, as_text
+from mask_torch.sequences.data import listing, quote
 
 
 def read_excel(path: Path, options: ReadOptions) -> Table:

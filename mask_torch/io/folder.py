@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from mask_torch.io.assemble import join
-from mask_torch.io.data import SequenceData, count, listing, natural
 from mask_torch.io.options import ReadOptions
+from mask_torch.sequences.data import SequenceData, count, listing, natural
 
 _NOT_DATA = ("readme", "license", "licence")
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from mask_torch.io.assemble import finish, with_cautions
-from mask_torch.io.data import SequenceData, warn
 from mask_torch.io.layout import read_table
 from mask_torch.io.libraries import require, unreadable
 from mask_torch.io.limits import check_bytes
 from mask_torch.io.nested import is_nested, read_nested
 from mask_torch.io.options import Columns, Markers, ReadOptions
 from mask_torch.io.table import Table, as_text
+from mask_torch.sequences.data import SequenceData, warn
 
 
 def from_frame(

@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from mask_torch.io.data import SequenceData, quote
 from mask_torch.io.frames import read_records
 from mask_torch.io.limits import check_bytes
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.table import Table
 from mask_torch.io.text import read_lines
+from mask_torch.sequences.data import SequenceData, quote
 
 
 def read_jsonl(path: Path, options: ReadOptions) -> SequenceData:

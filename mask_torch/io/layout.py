@@ -4,13 +4,13 @@ import re
 
 import numpy as np
 
-from mask_torch.io.data import SequenceData, count
 from mask_torch.io.long import read_long
 from mask_torch.io.names import Roles, assign, is_index, plain
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.table import Table
 from mask_torch.io.times import is_clock, is_date
 from mask_torch.io.wide import read_columns, read_wide, stem_of
+from mask_torch.sequences.data import SequenceData, count
 
 _READERS = {"long": read_long, "wide": read_wide, "columns": read_columns}
 _STEP = re.compile(r"|t|time|step|timestep|frame|day|week|month|hour|att")

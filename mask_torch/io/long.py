@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from mask_torch.io.assemble import assemble, unify
-from mask_torch.io.data import SequenceData, listing, quote
 from mask_torch.io.limits import check_shape
 from mask_torch.io.names import Roles, is_index, role_of
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.steps import Steps, order_steps
 from mask_torch.io.table import Table
 from mask_torch.io.times import time_keys
+from mask_torch.sequences.data import SequenceData, listing, quote
 
 
 def read_long(table: Table, roles: Roles, options: ReadOptions) -> SequenceData:

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mask_torch.io.data import listing, quote
 from mask_torch.io.options import Columns, ReadOptions
+from mask_torch.sequences.data import listing, quote
 
 # For each role, groups of names from the surest to the least sure.
 NAMES = {

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from mask_torch.io.assemble import assemble, select
-from mask_torch.io.data import SequenceData, listing
 from mask_torch.io.limits import check_shape
 from mask_torch.io.names import assign, find, plain, role_of
 from mask_torch.io.numbers import to_numbers
@@ -15,6 +14,7 @@ from mask_torch.io.options import ReadOptions
 from mask_torch.io.steps import order_steps
 from mask_torch.io.table import Table
 from mask_torch.io.times import time_keys
+from mask_torch.sequences.data import SequenceData, listing
 
 
 def is_nested(cell: object) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
-from mask_torch.io.data import quote
+from mask_torch.sequences.data import quote
 
 MISSING = ("", "?", "-", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")
 _WORDS = {word.lower(): np.nan for word in MISSING} | {"true": 1.0, "false": 0.0}

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from mask_torch.io.arrays import read_npy, read_npz
 from mask_torch.io.assemble import finish, join, select, with_cautions
-from mask_torch.io.data import SequenceData, warn
 from mask_torch.io.delimited import read_delimited
 from mask_torch.io.excel import read_excel
 from mask_torch.io.folder import read_folder
@@ -16,6 +15,7 @@ from mask_torch.io.layout import read_table
 from mask_torch.io.limits import check_bytes
 from mask_torch.io.options import Columns, Markers, ReadOptions
 from mask_torch.io.ts import read_ts
+from mask_torch.sequences.data import SequenceData, warn
 
 PathLike = str | os.PathLike[str]
 

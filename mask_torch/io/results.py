@@ -8,7 +8,7 @@ import sys
 from collections.abc import Collection, Mapping
 from typing import Any, TextIO
 
-from mask_torch.io.atomic import atomic_path
+from mask_torch.storage.atomic import atomic_path
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _HARMLESS = re.compile(r" *([+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?|[+-]) *")

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from mask_torch.io.assemble import assemble
-from mask_torch.io.data import SequenceData, count, listing, quote
 from mask_torch.io.limits import check_bytes, check_shape
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.steps import order_steps
 from mask_torch.io.text import read_lines
 from mask_torch.io.times import time_keys
+from mask_torch.sequences.data import SequenceData, count, listing, quote
 
 _SWITCHES = {"timestamps", "missing", "univariate", "equallength", "classlabel", "targetlabel"}
 _SIZES = {"serieslength", "dimensions"}

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from mask_torch.io.assemble import assemble
-from mask_torch.io.data import SequenceData, listing, quote
 from mask_torch.io.long import channel_names, read_times
 from mask_torch.io.names import Roles, is_index, role_of
 from mask_torch.io.numbers import is_number
@@ -15,6 +14,7 @@ from mask_torch.io.options import ReadOptions
 from mask_torch.io.steps import order_steps
 from mask_torch.io.table import Table
 from mask_torch.io.times import is_date, time_keys
+from mask_torch.sequences.data import SequenceData, listing, quote
 
 _NUMBERED = re.compile(r"(.*?)(\d+(?:\.\d+)?)(\D*)")
 

@@ -7,7 +7,7 @@ from torch.nn.functional import pad
 from mask_torch.kernel.recursion import advance, shifted
 from mask_torch.kernel.settings import Cell, Sigmas
 from mask_torch.kernel.steps import run_layers, step_features
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 
 def step_covariances(

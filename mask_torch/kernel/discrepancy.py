@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from mask_torch.kernel.module import RNTK
-from mask_torch.ragged import concatenate
-from mask_torch.sequences import as_ragged, check_channels
+from mask_torch.sequences.convert import as_ragged, check_channels
+from mask_torch.sequences.ragged import concatenate
 
 
 def mmd(

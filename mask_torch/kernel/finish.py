@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from mask_torch.kernel.activations import safe_sqrt
-from mask_torch.ragged import is_vmapped
+from mask_torch.sequences.ragged import is_vmapped
 
 Formula = Callable[[Tensor, Tensor, Tensor], Tensor]
 

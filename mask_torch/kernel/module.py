@@ -22,9 +22,9 @@ from mask_torch.kernel.settings import (
     Sigmas,
 )
 from mask_torch.kernel.steps import Steps, step_features
-from mask_torch.ragged import Ragged, is_vmapped
 from mask_torch.resources import protect_forks, require_memory
-from mask_torch.sequences import as_ragged, check_channels, widest_float
+from mask_torch.sequences.convert import as_ragged, check_channels, widest_float
+from mask_torch.sequences.ragged import Ragged, is_vmapped
 
 _FLOAT32_MEMORY = 256  # steps
 

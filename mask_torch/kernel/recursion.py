@@ -20,8 +20,8 @@ from torch.nn.functional import pad
 
 from mask_torch.kernel import activations
 from mask_torch.kernel.settings import Cell
-from mask_torch.ragged import is_vmapped
-from mask_torch.sequences import widest_float
+from mask_torch.sequences.convert import widest_float
+from mask_torch.sequences.ragged import is_vmapped
 
 State = list[tuple[Tensor, Tensor]]  # r and u of each layer, (..., T')
 

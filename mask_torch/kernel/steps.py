@@ -20,7 +20,7 @@ from torch.nn.functional import pad
 
 from mask_torch.kernel.activations import safe_sqrt
 from mask_torch.kernel.settings import Cell, Sigmas
-from mask_torch.ragged import Ragged, concatenate
+from mask_torch.sequences.ragged import Ragged, concatenate
 
 _CHUNK_VALUES = 2**19
 

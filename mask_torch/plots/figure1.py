@@ -17,8 +17,8 @@ from sklearn.preprocessing import StandardScaler
 from mask_torch.estimators.pca import RNTKPCA
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.tsne import RNTKTSNE
-from mask_torch.io.atomic import atomic_path
 from mask_torch.plots.scatter import draw_map
+from mask_torch.storage.atomic import atomic_path
 
 
 class ScoredMap(NamedTuple):

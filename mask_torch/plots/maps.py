@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from mask_torch.io.atomic import atomic_path, check_writable
 from mask_torch.plots.scatter import draw_map, plane, printable
+from mask_torch.storage.atomic import atomic_path, check_writable
 
 SUFFIXES = (".png", ".svg", ".pdf", ".html")
 

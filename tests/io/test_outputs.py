@@ -6,8 +6,8 @@ import stat
 import numpy as np
 import pytest
 
-from mask_torch.io.atomic import atomic_path, check_writable
 from mask_torch.io.results import write_results
+from mask_torch.storage.atomic import atomic_path, check_writable
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError])

@@ -8,7 +8,7 @@ from torch.func import functional_call
 
 from mask_torch import RNTK
 from mask_torch.kernel.backends import operator
-from mask_torch.sequences import as_ragged
+from mask_torch.sequences.convert import as_ragged
 from tests.kernel.helpers import assert_near, each, gradients, leaves, sequences
 
 LENGTHS = [3, 1, 2]

@@ -14,7 +14,7 @@ import torch
 
 from mask_torch.kernel import backends, polynomials
 from mask_torch.kernel.settings import Cell
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 triton = pytest.importorskip("triton")
 

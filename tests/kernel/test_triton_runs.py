@@ -8,7 +8,7 @@ from torch.utils.checkpoint import checkpoint
 from experiments import gpu_speed
 from mask_torch import RNTK
 from mask_torch.kernel.settings import Cell
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 from tests.kernel.helpers import (
     GRADIENT_TOLERANCE,
     TOLERANCE,

@@ -23,7 +23,7 @@ from torch.torch_version import TorchVersion
 
 from mask_torch.kernel.backends import torch_ops
 from mask_torch.kernel.settings import Cell, Pairing
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 _MODULES = {"torch": "torch_ops", "numba": "fused_cpu", "triton": "fused_gpu"}
 

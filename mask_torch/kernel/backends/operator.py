@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mask_torch.kernel.backends import is_one_layer_relu, load, torch_ops
 from mask_torch.kernel.settings import Cell, Pairing
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 
 def differentiable_sums(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell, backend: str) -> Tensor:

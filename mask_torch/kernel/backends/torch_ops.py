@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mask_torch.kernel.recursion import cell_sums
 from mask_torch.kernel.settings import Cell, Pairing
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 # A tile's sequences of x, and its steps of y. One row of its cells should fill the cache of a CPU,
 # or keep a GPU busy.

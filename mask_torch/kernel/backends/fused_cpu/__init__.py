@@ -10,7 +10,7 @@ from mask_torch.kernel.backends.fused_cpu.plan import RUN, STRIP, Plan, Side, Wo
 from mask_torch.kernel.backends.fused_cpu.schedule import Task, prefers_swap, run, tasks
 from mask_torch.kernel.backends.fused_cpu.simd import LANES
 from mask_torch.kernel.settings import Cell, Pairing
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 WIDE = 32  # from this many features on, products of channels beat their differences
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from mask_torch.kernel.backends.fused_gpu import adjoint, primal
 from mask_torch.kernel.backends.fused_gpu.blocks import Block, plan
 from mask_torch.kernel.settings import Cell, Pairing
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 # Triton reads TRITON_INTERPRET when the kernels are defined.
 INTERPRETED = not isinstance(primal.diagonal_sums, triton.JITFunction)

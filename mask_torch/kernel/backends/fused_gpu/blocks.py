@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from mask_torch.kernel.settings import Pairing
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 DIAGONALS = 2**24  # of one launch, each of which leaves a float64 sum
 WIDTH = 2**16  # lanes of one launch, unless one sequence has more

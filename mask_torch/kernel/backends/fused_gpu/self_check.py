@@ -9,7 +9,7 @@ from torch import Tensor
 from mask_torch.kernel.backends import fused_gpu, torch_ops
 from mask_torch.kernel.settings import Cell, Pairing, Sigmas
 from mask_torch.kernel.steps import step_features
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 _CELL = Cell(n_layers=1, erf=False, ntk=True, last=False)
 

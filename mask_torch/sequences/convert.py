@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from mask_torch.checks import check_choice, check_flag
-from mask_torch.ragged import Ragged, is_vmapped, to_host
+from mask_torch.sequences.ragged import Ragged, is_vmapped, to_host
 
 MISSING = ("error", "drop", "interpolate")
 _FORMS = "a list of arrays (T,) or (T, m), or one array (N, T) or (N, T, m)"

@@ -7,7 +7,7 @@ import torch
 from torch.nn.utils.rnn import pack_sequence, pad_sequence
 
 from mask_torch import RNTK, mmd
-from mask_torch.sequences import as_ragged
+from mask_torch.sequences.convert import as_ragged
 from tests.kernel.helpers import assert_near, error, gradients, leaves, sequences
 
 LENGTHS = [4, 1, 7, 3]

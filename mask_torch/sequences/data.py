@@ -19,6 +19,10 @@ class SequenceData:
         channels: the m channel names.
         named_channels: True if the input names its channels, False if they are numbered here.
         label_kind: "class" or "target" (regression) where the input declares it, else None.
+        groups: one string a sequence, such as its person or machine, or None.
+        times: for each sequence, the time of each step, (T,) numbers or datetime64; or None.
+        step_labels: for each sequence, a string for each step, (T,); or None.
+        metadata: further columns by name, each with one value a sequence.
         sources: the file that each sequence came from.
         notes: how the input was read, one line a file.
         warnings: what was left out or assumed.
@@ -30,6 +34,10 @@ class SequenceData:
     channels: list[str]
     named_channels: bool = field(default=False, kw_only=True)
     label_kind: Literal["class", "target"] | None = field(default=None, kw_only=True)
+    groups: np.ndarray | None = field(default=None, kw_only=True)
+    times: list[np.ndarray] | None = field(default=None, kw_only=True)
+    step_labels: list[np.ndarray] | None = field(default=None, kw_only=True)
+    metadata: dict[str, np.ndarray] = field(default_factory=dict, kw_only=True)
     sources: list[str] = field(default_factory=list, kw_only=True)
     notes: list[str] = field(default_factory=list, kw_only=True)
     warnings: list[str] = field(default_factory=list, kw_only=True)

@@ -25,7 +25,7 @@ from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.spectrum import Linear
 from mask_torch.estimators.tsne import RNTKTSNE
 from mask_torch.estimators.views import View
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
 
 _METHOD = "kernel_ n_landmarks_ "
 ESTIMATORS: dict[type, str] = {

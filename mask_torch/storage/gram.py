@@ -10,9 +10,9 @@ import numpy as np
 from mask_torch.estimators import matrices
 from mask_torch.estimators.budget import announce
 from mask_torch.estimators.sequence_kernel import SequenceKernel
-from mask_torch.io.atomic import check_writable
-from mask_torch.io.gram_draft import Draft
-from mask_torch.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged
+from mask_torch.storage.atomic import check_writable
+from mask_torch.storage.gram_draft import Draft
 
 _PREPARATION = ("standardize", "add_difference", "add_time", "window", "n_windows")
 _TILE_BYTES = 2**26

@@ -11,8 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from mask_torch import __version__
-from mask_torch.io.atomic import atomic_path
-from mask_torch.io.model_records import ESTIMATORS, Reader, Writer
+from mask_torch.storage.atomic import atomic_path
+from mask_torch.storage.model_records import ESTIMATORS, Reader, Writer
 
 FORMAT = "mask-torch model"
 VERSION = 1

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
 
 import mask_torch as mt
-from mask_torch.io import model_records
+from mask_torch.storage import model_records
 from tests.estimators.helpers import ESTIMATORS, METHODS, answer, waves
 
 pytestmark = pytest.mark.filterwarnings("ignore:the neighbour graph falls")

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mask_torch as mt
 from mask_torch.estimators import matrices
-from mask_torch.io.gram_draft import Draft
+from mask_torch.storage.gram_draft import Draft
 from tests.estimators.helpers import waves
 
 X = waves(100)[0]
@@ -17,7 +17,7 @@ KILLED = """
 import os, signal, sys
 from mask_torch import write_gram
 from mask_torch.estimators import matrices
-from mask_torch.io.gram_draft import Draft
+from mask_torch.storage.gram_draft import Draft
 from tests.estimators.helpers import waves
 
 matrices._PIECE_CELLS, put, calls = 1, Draft._put, []

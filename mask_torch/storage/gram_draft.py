@@ -15,8 +15,8 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 from filelock import FileLock, Timeout
 
-from mask_torch.io.atomic import atomic_path
 from mask_torch.resources import format_bytes
+from mask_torch.storage.atomic import atomic_path
 
 _VERSION = 1
 

@@ -1,0 +1,1 @@
+"""Any accepted input as one checked, ragged batch."""

@@ -1,0 +1,1 @@
+"""Saved models and their migrations, matrices on disk, and atomic writes."""
