@@ -1,9 +1,9 @@
 """Sizes beyond which an input is refused, before it is parsed where the format allows."""
 
 import zipfile
-from pathlib import Path
 
 from mask_torch.io.libraries import unreadable
+from mask_torch.io.source import Source
 
 MAX_BYTES = 8 * 2**30
 MAX_LINE = 2**28
@@ -20,9 +20,9 @@ def check_bytes(size: int) -> None:
         )
 
 
-def check_archive(path: Path, kind: str) -> None:
+def check_archive(source: Source, kind: str) -> None:
     """Apply the size limit to what a zip file (.xlsx, .npz) unpacks to."""
-    with unreadable(kind), zipfile.ZipFile(path) as archive:
+    with unreadable(kind), source.open() as stream, zipfile.ZipFile(stream) as archive:
         size = sum(member.file_size for member in archive.infolist())
     check_bytes(size)
 

@@ -1,43 +1,20 @@
 """`read_sequences`: pick each file's reader, and join what they return."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
-from mask_torch.io.arrays import read_npy, read_npz
-from mask_torch.io.assemble import finish, join, select, with_cautions
-from mask_torch.io.delimited import read_delimited
-from mask_torch.io.excel import read_excel
+from mask_torch.io.assemble import finish, join, with_cautions
 from mask_torch.io.folder import read_folder
-from mask_torch.io.frames import read_parquet
-from mask_torch.io.jsonl import read_jsonl
-from mask_torch.io.layout import read_table
+from mask_torch.io.formats import READERS
 from mask_torch.io.limits import check_bytes
 from mask_torch.io.options import Columns, Markers, ReadOptions
-from mask_torch.io.ts import read_ts
+from mask_torch.io.source import Source
+from mask_torch.io.tables.layout import read_table
+from mask_torch.io.tables.table import Table
 from mask_torch.sequences.data import SequenceData, warn
 
 PathLike = str | os.PathLike[str]
-
-
-def _read_text(path: Path, options: ReadOptions) -> SequenceData:
-    return read_table(read_delimited(path, options), options)
-
-
-_READERS: dict[str, Callable[[Path, ReadOptions], SequenceData]] = {
-    ".csv": _read_text,
-    ".tsv": _read_text,
-    ".txt": _read_text,
-    ".dat": _read_text,
-    ".xlsx": lambda path, options: read_table(read_excel(path, options), options),
-    ".parquet": read_parquet,
-    ".ts": lambda path, options: select(read_ts(path, options), options),
-    ".jsonl": read_jsonl,
-    ".ndjson": read_jsonl,
-    ".json": read_jsonl,
-    ".npy": read_npy,
-    ".npz": read_npz,
-}
 
 
 def read_sequences(
@@ -97,7 +74,7 @@ def read_paths(paths: PathLike | Iterable[PathLike], options: ReadOptions) -> Se
     if not names or not all(isinstance(name, str | os.PathLike) and name for name in names):
         raise ValueError("expected the path of a file or folder, or several; see also from_frame")
     parts = [
-        read_folder(path, options, _read_file, _READERS)
+        read_folder(path, options, _read_file, READERS)
         if path.is_dir()
         else _read_file(path, options)
         for path in (Path(name).expanduser() for name in names)
@@ -107,16 +84,18 @@ def read_paths(paths: PathLike | Iterable[PathLike], options: ReadOptions) -> Se
 
 def _read_file(path: Path, options: ReadOptions) -> SequenceData:
     size = path.stat().st_size
-    reader = _READERS.get(path.suffix.lower() or ".txt")  # the 2015 UCR archive has no suffixes
+    reader = READERS.get(path.suffix.lower() or ".txt")  # the 2015 UCR archive has no suffixes
     try:
         if not path.is_file():
             raise ValueError("is not a regular file; save it to one first")
         if reader is None:
-            raise ValueError(f"unknown format; save or unpack it as one of {', '.join(_READERS)}")
+            raise ValueError(f"unknown format; save or unpack it as one of {', '.join(READERS)}")
         if not size:
             raise ValueError("is empty")
         check_bytes(size)
-        return finish(reader(path, options), str(path), path.stem)
+        content = reader(Source(str(path), path, size, lambda: path.open("rb"), path), options)
+        data = read_table(content, options) if isinstance(content, Table) else content
+        return finish(data, str(path), path.stem)
     except UnicodeError as error:
         encoding = options.encoding.removesuffix("-sig").upper()
         raise ValueError(

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from mask_torch.io.assemble import assemble
-from mask_torch.io.long import channel_names, read_times
-from mask_torch.io.names import Roles, is_index, role_of
 from mask_torch.io.numbers import is_number
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.steps import order_steps
-from mask_torch.io.table import Table
-from mask_torch.io.times import is_date, time_keys
+from mask_torch.io.tables.long import channel_names, read_times
+from mask_torch.io.tables.names import Roles, is_index, role_of
+from mask_torch.io.tables.steps import order_steps
+from mask_torch.io.tables.table import Table
+from mask_torch.io.tables.times import is_date, time_keys
 from mask_torch.sequences.data import SequenceData, listing, quote
 
 _NUMBERED = re.compile(r"(.*?)(\d+(?:\.\d+)?)(\D*)")

@@ -22,6 +22,7 @@ class Table:
     warnings: list[str] = field(default_factory=list)
     label_first: bool = False  # without a header, the format puts a label before the values
     na: Sequence[str] = ()  # what the user says stands for a missing value
+    typed: bool = False  # cells may be any Python objects, such as lists
 
     @property
     def names(self) -> list[str]:
@@ -131,6 +132,20 @@ class Table:
     def cells(self, j: int) -> list[str]:
         codes, texts = self.texts(j)
         return [texts[code] for code in codes]
+
+
+def frame_table(frame: pd.DataFrame, note: str, decimal: str | None, first_row: int) -> Table:
+    """A data frame as a table. The levels of its index count as columns, unless it numbers rows."""
+    index = frame.index
+    positional = index.names == [None] and index.dtype.kind in "iu"
+    levels = [] if positional else [k for k, n in enumerate(index.names) if n not in frame.columns]
+    names = [index.names[k] or "" for k in levels] + list(frame.columns)
+    columns = [index.get_level_values(k) for k in levels] + [c for _, c in frame.items()]
+    if not len(frame) or not columns:
+        raise ValueError("holds no rows of data")
+    cells = pd.DataFrame({j: column.array for j, column in enumerate(columns)}, copy=False)
+    header = [as_text(name).strip() for name in names]
+    return Table(cells, header, lambda i: f"row {i + first_row}", note, decimal, typed=True)
 
 
 def as_text(cell: object) -> str:

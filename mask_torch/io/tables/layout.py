@@ -4,12 +4,13 @@ import re
 
 import numpy as np
 
-from mask_torch.io.long import read_long
-from mask_torch.io.names import Roles, assign, is_index, plain
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.table import Table
-from mask_torch.io.times import is_clock, is_date
-from mask_torch.io.wide import read_columns, read_wide, stem_of
+from mask_torch.io.tables.long import read_long
+from mask_torch.io.tables.names import Roles, assign, is_index, plain
+from mask_torch.io.tables.nested import list_columns, read_nested
+from mask_torch.io.tables.table import Table
+from mask_torch.io.tables.times import is_clock, is_date
+from mask_torch.io.tables.wide import read_columns, read_wide, stem_of
 from mask_torch.sequences.data import SequenceData, count
 
 _READERS = {"long": read_long, "wide": read_wide, "columns": read_columns}
@@ -19,6 +20,8 @@ _CHOOSE = "say which with --layout long (a row is a step) or --layout wide (a ro
 
 
 def read_table(table: Table, options: ReadOptions) -> SequenceData:
+    if table.typed and (nested := list_columns(table)):
+        return read_nested(table, nested, options)
     table.na = options.na_texts
     roles = assign(table.names, options)
     names = table.names

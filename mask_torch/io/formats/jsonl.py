@@ -3,23 +3,22 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from mask_torch.io.frames import read_records
+from mask_torch.io.formats.text import read_lines
 from mask_torch.io.limits import check_bytes
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.table import Table
-from mask_torch.io.text import read_lines
-from mask_torch.sequences.data import SequenceData, quote
+from mask_torch.io.source import Source
+from mask_torch.io.tables.table import Table
+from mask_torch.sequences.data import quote
 
 
-def read_jsonl(path: Path, options: ReadOptions) -> SequenceData:
+def read_jsonl(source: Source, options: ReadOptions) -> Table:
     """A record is a sequence (a list, or an object of lists) or one step (a flat object)."""
     places, records = [], []
-    for place, record in _records(path, options.encoding):
+    for place, record in _records(source, options.encoding):
         if not isinstance(record, dict | list):
             raise ValueError(f"{place}: expected an object or a list, not {quote(record)}")
         places.append(place)
@@ -31,20 +30,21 @@ def read_jsonl(path: Path, options: ReadOptions) -> SequenceData:
     frame = pd.DataFrame(
         {j: pd.Series([r.get(name) for r in records], dtype=object) for j, name in enumerate(names)}
     )
-    return read_records(Table(frame, names, places.__getitem__, "JSON", options.decimal), options)
+    return Table(frame, names, places.__getitem__, "JSON", options.decimal, typed=True)
 
 
-def _records(path: Path, encoding: str) -> Iterator[tuple[str, Any]]:
-    lines = [(n, line) for n, line in enumerate(read_lines(path, encoding), 1) if line.strip()]
+def _records(source: Source, encoding: str) -> Iterator[tuple[str, Any]]:
+    lines = [(n, line) for n, line in enumerate(read_lines(source, encoding), 1) if line.strip()]
     start = "".join(line[:80] for _, line in lines[:2])
-    if path.suffix.lower() == ".json":
+    if source.suffix == ".json":
         by_line = not lines or [line[0] for _, line in lines[:2]] == ["{", "{"]
     else:
         by_line = not re.match(r"\s*\[\s*(\{|\n)", start)
     if by_line:
         yield from ((f"line {n}", _decode(line, n)) for n, line in lines)
         return
-    document = _decode(path.read_text(encoding=encoding), 1)
+    with source.text(encoding) as stream:
+        document = _decode(stream.read(), 1)
     records = document if isinstance(document, list) else [document]
     yield from ((f"record {n}", record) for n, record in enumerate(records, 1))
 

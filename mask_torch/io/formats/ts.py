@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import reduce
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from mask_torch.io.assemble import assemble
+from mask_torch.io.assemble import assemble, select
+from mask_torch.io.formats.text import read_lines
 from mask_torch.io.limits import check_bytes, check_shape
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.steps import order_steps
-from mask_torch.io.text import read_lines
-from mask_torch.io.times import time_keys
+from mask_torch.io.source import Source
+from mask_torch.io.tables.steps import order_steps
+from mask_torch.io.tables.times import time_keys
 from mask_torch.sequences.data import SequenceData, count, listing, quote
 
 _SWITCHES = {"timestamps", "missing", "univariate", "equallength", "classlabel", "targetlabel"}
@@ -32,9 +32,9 @@ class _Header:
     classes: set[str] = field(default_factory=set)
 
 
-def read_ts(path: Path, options: ReadOptions) -> SequenceData:
+def read_ts(source: Source, options: ReadOptions) -> SequenceData:
     """Read a header of @ lines, then one sequence a line: channels and label between colons."""
-    stripped = enumerate(map(str.strip, read_lines(path, options.encoding)), 1)
+    stripped = enumerate(map(str.strip, read_lines(source, options.encoding)), 1)
     lines = ((number, line) for number, line in stripped if line and line[0] not in "#%")
     header = _read_header(lines)
     on = header.switches.get
@@ -68,7 +68,7 @@ def read_ts(path: Path, options: ReadOptions) -> SequenceData:
     known = {name.lower() for name in header.classes}
     if known and (strays := sorted({name for name in labels if name.lower() not in known})):
         data.warnings.append(f"labels that @classLabel does not list: {listing(strays)}")
-    return data
+    return select(data, options)
 
 
 def _read_header(lines: Iterator[tuple[int, str]]) -> _Header:

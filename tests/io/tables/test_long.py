@@ -1,6 +1,6 @@
 import pytest
 
-from mask_torch.io import delimited
+from mask_torch.io.formats import delimited
 from mask_torch.io.read import read_sequences
 from tests.io.helpers import labels, read_text, values
 

@@ -1,7 +1,6 @@
 """NumPy's .npy and .npz files. Pickled objects are never loaded."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -9,7 +8,8 @@ from mask_torch.io.assemble import assemble, select
 from mask_torch.io.libraries import unreadable
 from mask_torch.io.limits import check_archive, check_shape
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.table import as_text
+from mask_torch.io.source import Source
+from mask_torch.io.tables.table import as_text
 from mask_torch.sequences.data import SequenceData, listing, quote
 
 _KEYS = {
@@ -25,18 +25,18 @@ _PICKLED = (
 )
 
 
-def read_npy(path: Path, options: ReadOptions) -> SequenceData:
+def read_npy(source: Source, options: ReadOptions) -> SequenceData:
     """(N, T) or (N, T, m), padded with NaN; or one sequence, (T,) or under "long" (T, m)."""
-    array = _load(path)
+    array = _load(source)
     if not isinstance(array, np.ndarray):
         raise ValueError("is an .npz file under another name")
     return select(_stack(array, "array", options), options)
 
 
-def read_npz(path: Path, options: ReadOptions) -> SequenceData:
+def read_npz(source: Source, options: ReadOptions) -> SequenceData:
     """An array "X" as in an .npy file, with "y", "ids" and so on beside it; or one a sequence."""
-    check_archive(path, ".npz")
-    arrays = _load(path)
+    check_archive(source, ".npz")
+    arrays = _load(source)
     if isinstance(arrays, np.ndarray) or not arrays:
         raise ValueError("holds no named arrays")
     keys = _find_keys(list(arrays), options)
@@ -72,11 +72,13 @@ def read_npz(path: Path, options: ReadOptions) -> SequenceData:
     return select(data, replace(options, id=None, label=None))
 
 
-def _load(path: Path) -> np.ndarray | dict[str, np.ndarray]:
+def _load(source: Source) -> np.ndarray | dict[str, np.ndarray]:
     try:
-        with unreadable(path.suffix):
+        with unreadable(source.suffix), source.open() as stream:
             # Mapping checks the header's shape against the file's size before any allocation.
-            loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+            loaded = np.load(
+                source.local or stream, "r" if source.local else None, allow_pickle=False
+            )
             if isinstance(loaded, np.ndarray):
                 return loaded
             with loaded:

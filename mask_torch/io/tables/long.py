@@ -5,11 +5,11 @@ import pandas as pd
 
 from mask_torch.io.assemble import assemble, unify
 from mask_torch.io.limits import check_shape
-from mask_torch.io.names import Roles, is_index, role_of
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.steps import Steps, order_steps
-from mask_torch.io.table import Table
-from mask_torch.io.times import time_keys
+from mask_torch.io.tables.names import Roles, is_index, role_of
+from mask_torch.io.tables.steps import Steps, order_steps
+from mask_torch.io.tables.table import Table
+from mask_torch.io.tables.times import time_keys
 from mask_torch.sequences.data import SequenceData, listing, quote
 
 

@@ -1,14 +1,14 @@
 """Lines of a text file."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from mask_torch.io import limits
+from mask_torch.io.source import Source
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
+def read_lines(source: Source, encoding: str) -> Iterator[str]:
     """Yield each line with its ending, refusing an endless one before it fills the memory."""
-    with path.open(encoding=encoding, newline="") as stream:
+    with source.text(encoding, newline="") as stream:
         while line := stream.readline(limits.MAX_LINE + 1):
             if len(line) > limits.MAX_LINE:
                 raise ValueError(f"a line exceeds the limit of {limits.MAX_LINE:,} characters")
@@ -17,9 +17,9 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
             yield line
 
 
-def check_text(path: Path, encoding: str) -> None:
+def check_text(source: Source, encoding: str) -> None:
     """Refuse NUL characters, at which pandas would cut a cell short without a word."""
-    with path.open(encoding=encoding, newline="") as stream:
+    with source.text(encoding, newline="") as stream:
         while block := stream.read(2**20):
             if "\0" in block:
                 raise UnicodeError("NUL character")

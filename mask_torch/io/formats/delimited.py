@@ -7,17 +7,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from pathlib import Path
 
 import pandas as pd
 
-from mask_torch.io.header import SAMPLE_ROWS, Row, Top, find_header
+from mask_torch.io.formats.text import check_text, read_lines
 from mask_torch.io.limits import check_bytes, check_columns
-from mask_torch.io.names import assign
 from mask_torch.io.numbers import MISSING, decimal_mark, is_missing, is_number
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.table import Table
-from mask_torch.io.text import check_text, read_lines
+from mask_torch.io.source import Source
+from mask_torch.io.tables.header import SAMPLE_ROWS, Row, Top, find_header
+from mask_torch.io.tables.names import assign
+from mask_torch.io.tables.table import Table
 from mask_torch.sequences.data import quote
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -27,15 +27,15 @@ _EXACT_BELOW = 2**25
 
 
 @dataclass
-class _Source:
-    path: Path
+class _Dialect:
+    source: Source
     encoding: str
     sep: str
     spaced: bool  # a space follows every separator
 
     def rows(self, start: int = 1) -> Iterator[Row]:
         """The rows from line `start` on, without the blank lines that pandas skips too."""
-        reader = _split(islice(read_lines(self.path, self.encoding), start - 1, None), self)
+        reader = _split(islice(read_lines(self.source, self.encoding), start - 1, None), self)
         number = start
         try:
             for cells in reader:
@@ -48,19 +48,19 @@ class _Source:
             ) from None
 
 
-def read_delimited(path: Path, options: ReadOptions) -> Table:
-    check_text(path, options.encoding)
-    source = _inspect(path, options)
-    sample = _head(source.rows(), SAMPLE_ROWS + (options.header or 0))
-    if source.sep == " ":  # a comment sign is no column
+def read_delimited(source: Source, options: ReadOptions) -> Table:
+    check_text(source, options.encoding)
+    dialect = _inspect(source, options)
+    sample = _head(dialect.rows(), SAMPLE_ROWS + (options.header or 0))
+    if dialect.sep == " ":  # a comment sign is no column
         sample = [Row(n, ["# " + c[1], *c[2:]] if c[0] == "#" and c[1:] else c) for n, c in sample]
     top = find_header(sample, options.header, "line")
     body = [row.cells for row in sample if row.number >= top.start]
-    _check_one_column(source, sample, top, options)
+    _check_one_column(dialect, sample, top, options)
 
     @cache
     def place(index: int) -> str:
-        row = next(islice(source.rows(top.start), index, None), None)
+        row = next(islice(dialect.rows(top.start), index, None), None)
         return f"line {row.number}" if row else "the last line"
 
     def parse(width: int, decimal: str | None) -> Table:
@@ -68,48 +68,48 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
         names = (top.names or []) + [""] * (width - len(top.names or []))
         text, numeric = _column_kinds(names, body, options)
         decimal = decimal or decimal_mark(c[j] for c in body for j in numeric[:50] if j < len(c))
-        frame = _parse(source, top.start, width, text, decimal)
+        frame = _parse(dialect, top.start, width, text, decimal)
         kinds = frame.dtypes.tolist()
         unparsed = [j for j in numeric if kinds[j].kind == "O"]
         if decimal is None and unparsed:  # the sample showed no mark, but later rows may
             cells = (cell for j in unparsed for cell in frame[j].unique() if isinstance(cell, str))
             commas = [cell for cell in cells if "," in cell and is_number(cell)]
-            decimal = decimal_mark(commas) or ("," if commas and source.sep == ";" else None)
+            decimal = decimal_mark(commas) or ("," if commas and dialect.sep == ";" else None)
             if decimal == ",":
                 return parse(width, decimal)
-        if decimal is None and source.sep == ";":
+        if decimal is None and dialect.sep == ";":
             _check_points([row for row in sample if row.number >= top.start], numeric[:50])
-        note = f"separated by {_SEPARATORS.get(source.sep, quote(source.sep))}"
+        note = f"separated by {_SEPARATORS.get(dialect.sep, quote(dialect.sep))}"
         note = ("one column" if width == 1 else note) + (", decimal comma" * (decimal == ","))
-        first = path.suffix.lower() != ".csv"
+        first = source.suffix != ".csv"
         return Table(frame, top.names, place, f"{note}, {top.note}", decimal, top.warnings, first)
 
     try:
         return parse(max(len(top.names or []), *map(len, body)), options.decimal)
     except pd.errors.ParserError as error:
         if "EOF inside string" in str(error):
-            *_, last = source.rows(top.start)
+            *_, last = dialect.rows(top.start)
             raise ValueError(f"line {last.number}: a quotation mark is never closed") from None
     # A later row is longer than those of the sample.
-    widths = [len(row.cells) for row in source.rows(top.start)]
+    widths = [len(row.cells) for row in dialect.rows(top.start)]
     check_bytes(8 * len(widths) * max(widths))
     return parse(max(len(top.names or []), *widths), options.decimal)
 
 
 def _parse(
-    source: _Source, start: int, width: int, text: set[int], decimal: str | None
+    dialect: _Dialect, start: int, width: int, text: set[int], decimal: str | None
 ) -> pd.DataFrame:
-    exact = source.path.stat().st_size < _EXACT_BELOW
+    exact = dialect.source.size < _EXACT_BELOW
     with (
-        source.path.open(encoding=source.encoding) as stream,
+        dialect.source.text(dialect.encoding) as stream,
         warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
     ):
         for _ in range(start - 1):
             stream.readline()
         frame = pd.read_csv(
             stream,
-            sep=r"\s+" if source.sep == " " else source.sep,
-            skipinitialspace=source.spaced,
+            sep=r"\s+" if dialect.sep == " " else dialect.sep,
+            skipinitialspace=dialect.spaced,
             header=None,
             names=range(width),
             dtype=dict.fromkeys(text, object),
@@ -140,14 +140,14 @@ def _is_word(cells: list[str]) -> bool:
     return any(not is_number(cell) and not is_missing(cell) for cell in cells)
 
 
-def _inspect(path: Path, options: ReadOptions) -> _Source:
+def _inspect(source: Source, options: ReadOptions) -> _Dialect:
     """Choose the separator that leaves the most digits in cells that are numbers."""
-    lines = [line[:400] for line in islice(read_lines(path, options.encoding), SAMPLE_ROWS)]
+    lines = [line[:400] for line in islice(read_lines(source, options.encoding), SAMPLE_ROWS)]
     lines = [line for line in lines if any(map(str.isdigit, line))][-20:]
 
     def rows(sep: str) -> list[list[str]]:
-        source = _Source(path, options.encoding, sep, spaced=True)
-        return [cells for line in lines for cells in _split([line], source) if len(cells) > 1]
+        dialect = _Dialect(source, options.encoding, sep, spaced=True)
+        return [cells for line in lines for cells in _split([line], dialect) if len(cells) > 1]
 
     def digits(sep: str) -> float:
         numbers = [[c for c in row if is_number(c) and c.strip()[-1] != ","] for row in rows(sep)]
@@ -163,14 +163,14 @@ def _inspect(path: Path, options: ReadOptions) -> _Source:
         line.rstrip().rstrip(sep).count(sep) == line.rstrip().count(sep + " ")
         for line in lines[-5:]
     )
-    return _Source(path, options.encoding, sep, spaced)
+    return _Dialect(source, options.encoding, sep, spaced)
 
 
-def _split(lines: Iterable[str], source: _Source) -> Iterator[list[str]]:
-    if source.sep == " ":
+def _split(lines: Iterable[str], dialect: _Dialect) -> Iterator[list[str]]:
+    if dialect.sep == " ":
         lines = (line.replace("\t", " ").strip(" \r\n") for line in lines)
     return csv.reader(
-        lines, delimiter=source.sep, skipinitialspace=source.spaced or source.sep == " "
+        lines, delimiter=dialect.sep, skipinitialspace=dialect.spaced or dialect.sep == " "
     )
 
 
@@ -196,9 +196,9 @@ def _check_points(rows: list[Row], columns: list[int]) -> None:
                 )
 
 
-def _check_one_column(source: _Source, sample: list[Row], top: Top, options: ReadOptions) -> None:
+def _check_one_column(dialect: _Dialect, sample: list[Row], top: Top, options: ReadOptions) -> None:
     """Refuse "value" above "1,5": one column with decimal commas, or two below a title."""
-    if source.sep != "," or options.sep or top.names is not None or top.start == sample[0].number:
+    if dialect.sep != "," or options.sep or top.names is not None or top.start == sample[0].number:
         return
     body = [row.cells for row in sample if row.number >= top.start]
     if all(

@@ -1,28 +1,28 @@
 """Excel workbooks (.xlsx)."""
 
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from mask_torch.io.header import SAMPLE_ROWS, Row, find_header
 from mask_torch.io.libraries import require, unreadable
 from mask_torch.io.limits import check_archive, check_bytes
 from mask_torch.io.numbers import is_number
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.table import Table, as_text
+from mask_torch.io.source import Source
+from mask_torch.io.tables.header import SAMPLE_ROWS, Row, find_header
+from mask_torch.io.tables.table import Table, as_text
 from mask_torch.sequences.data import listing, quote
 
 
-def read_excel(path: Path, options: ReadOptions) -> Table:
+def read_excel(source: Source, options: ReadOptions) -> Table:
     """The sheet of `options.sheet`, or else the only one that holds a table of numbers."""
     require("openpyxl", extra="xlsx")
-    check_archive(path, ".xlsx")
+    check_archive(source, ".xlsx")
     # openpyxl warns of styles and extensions that it drops, none of which are data.
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), source.open() as stream:
         with unreadable(".xlsx"):
-            book = pd.ExcelFile(path, engine="openpyxl")
+            book = pd.ExcelFile(stream, engine="openpyxl")
         with book:
             sheet, others = _choose_sheet(book, options.sheet)
             frame = _cells(book, sheet)

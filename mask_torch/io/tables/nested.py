@@ -8,17 +8,37 @@ import pandas as pd
 
 from mask_torch.io.assemble import assemble, select
 from mask_torch.io.limits import check_shape
-from mask_torch.io.names import assign, find, plain, role_of
 from mask_torch.io.numbers import to_numbers
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.steps import order_steps
-from mask_torch.io.table import Table
-from mask_torch.io.times import time_keys
+from mask_torch.io.tables.names import assign, find, plain, role_of
+from mask_torch.io.tables.steps import order_steps
+from mask_torch.io.tables.table import Table
+from mask_torch.io.tables.times import time_keys
 from mask_torch.sequences.data import SequenceData, listing
 
 
 def is_nested(cell: object) -> bool:
     return isinstance(cell, list | tuple | pd.Series) or getattr(cell, "ndim", 0) > 0
+
+
+def list_columns(table: Table) -> list[int]:
+    """The columns whose cells hold whole sequences. Other odd objects become text."""
+    nested = [j for j in table.frame if table.frame[j].dtype == object and _holds_lists(table, j)]
+    for j in table.frame:
+        column = table.frame[j]
+        if column.dtype.kind == "c":
+            raise ValueError(f"column {table.title(j)} holds complex numbers")
+        if j not in nested and column.dtype == object and _is_mixed(column):
+            table.frame[j] = column.map(lambda c: str(c) if isinstance(c, dict | set) else c)
+    return nested
+
+
+def _is_mixed(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column).startswith(("mixed", "unknown"))
+
+
+def _holds_lists(table: Table, j: int) -> bool:
+    return _is_mixed(table.frame[j]) and bool(np.any([is_nested(c) for c in table.frame[j]]))
 
 
 def read_nested(table: Table, nested: list[int], options: ReadOptions) -> SequenceData:

@@ -1,0 +1,35 @@
+"""One file format a module. `READERS` is where a format is registered.
+
+A reader gives a `Table` if its format has columns, and otherwise sequences (see `assemble`). It
+reports bad input as a ValueError, to which the caller adds the file's name.
+"""
+
+from collections.abc import Callable
+
+from mask_torch.io.formats.arrays import read_npy, read_npz
+from mask_torch.io.formats.arrow import read_parquet
+from mask_torch.io.formats.delimited import read_delimited
+from mask_torch.io.formats.excel import read_excel
+from mask_torch.io.formats.jsonl import read_jsonl
+from mask_torch.io.formats.ts import read_ts
+from mask_torch.io.options import ReadOptions
+from mask_torch.io.source import Source
+from mask_torch.io.tables.table import Table
+from mask_torch.sequences.data import SequenceData
+
+Reader = Callable[[Source, ReadOptions], Table | SequenceData]
+
+READERS: dict[str, Reader] = {
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".txt": read_delimited,
+    ".dat": read_delimited,
+    ".xlsx": read_excel,
+    ".parquet": read_parquet,
+    ".ts": read_ts,
+    ".jsonl": read_jsonl,
+    ".ndjson": read_jsonl,
+    ".json": read_jsonl,
+    ".npy": read_npy,
+    ".npz": read_npz,
+}

@@ -1,0 +1,1 @@
+"""From a table to sequences: header, roles, layout and times."""
