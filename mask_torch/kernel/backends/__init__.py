@@ -32,6 +32,22 @@ def load(name: str) -> ModuleType:
     return import_module(f"{__name__}.{_MODULES[name]}")
 
 
+@cache
+def fused_cpu_works() -> bool:
+    """Whether Numba can compile here. If not, this warns once and the torch ops take its place."""
+    try:
+        _require_numba()
+    except ValueError as error:
+        warnings.warn(
+            f"using the slower torch ops, as {error}. backend='torch' chooses them without this "
+            "warning.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+        return False
+    return True
+
+
 def is_one_layer_relu(cell: Cell) -> bool:
     """What the fused backward passes, and all of the Triton back end, cover."""
     return cell.n_layers == 1 and not cell.erf
@@ -39,8 +55,10 @@ def is_one_layer_relu(cell: Cell) -> bool:
 
 def choose(requested: str, device: torch.device, cell: Cell, gradients: bool = False) -> str:
     """The name of the back end to run. `gradients` says whether a backward pass may follow."""
-    if requested == "numba" and device.type != "cpu":
-        raise ValueError(f"backend='numba' runs on the CPU, and the input is on {device}")
+    if requested == "numba":
+        if device.type != "cpu":
+            raise ValueError(f"backend='numba' runs on the CPU, and the input is on {device}")
+        _require_numba()
     # Triton's gradients are added up atomically, in whatever order the tiles finish.
     must_repeat = gradients and torch.are_deterministic_algorithms_enabled()
     if requested == "triton":
@@ -55,9 +73,19 @@ def choose(requested: str, device: torch.device, cell: Cell, gradients: bool = F
     if requested != "auto":
         return requested
     if device.type == "cpu":
-        return "numba"
+        return "numba" if fused_cpu_works() else "torch"
     covered = device.type == "cuda" and is_one_layer_relu(cell) and not must_repeat
     return "triton" if covered and _triton_works(device) else "torch"
+
+
+def _require_numba() -> None:
+    need = "backend='numba' needs Numba"
+    try:
+        numba = import_module("numba")
+    except (ImportError, OSError) as error:  # llvmlite raises OSError if its library will not load
+        raise ValueError(f"{need}, which cannot be imported ({error})") from error
+    if numba.config.DISABLE_JIT:
+        raise ValueError(f"{need}'s compiler, which NUMBA_DISABLE_JIT has turned off")
 
 
 def _import_triton() -> ModuleType:

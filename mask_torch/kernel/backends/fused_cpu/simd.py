@@ -8,9 +8,11 @@ A cell is one long chain of dependent operations. The rows of a tile give the pr
 chains to overlap. A number or a vector that meets a tile is repeated to fill it.
 """
 
+import hashlib
 import operator
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import cache, reduce
+from importlib.resources import files
 from typing import Any
 
 import numba
@@ -44,10 +46,21 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile an entry point, and keep the result on disk if some folder can be written."""
+    # Numba watches only this function's own file, and names the cache files after the function.
+    function.__qualname__ += f"_{_source_digest()}"
     try:
         return numba.njit(nogil=True, error_model="numpy", cache=True)(function)
     except RuntimeError:
         return numba.njit(nogil=True, error_model="numpy")(function)
+
+
+@cache
+def _source_digest() -> str:
+    """A hash of every file whose code or constants can end up in the machine code."""
+    sources = [path for path in files(__package__).iterdir() if path.name.endswith(".py")]
+    sources.append(files("mask_torch.kernel") / "polynomials.py")
+    content = b"".join(path.read_bytes() for path in sorted(sources, key=lambda path: path.name))
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def pick(builder: Any, lanes: Iterable[int], vector: Any, other: Any = None) -> Any:
