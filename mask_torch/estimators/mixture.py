@@ -203,7 +203,7 @@ class Mixture:
     def steps(self, prepared: Ragged) -> Steps:
         device = torch.device(self.runtime.device)
         moved = prepared.with_values(prepared.values.to(device, widest_float(device)))
-        return self.rntk._steps(moved, self.working_dtype)
+        return self.rntk.encode(moved, precision=self.working_dtype, norms=False).steps
 
     def _uncentred(self, x: Ragged) -> Encoded:
         steps = []

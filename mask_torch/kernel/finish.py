@@ -24,10 +24,18 @@ def raw(sums: Tensor, x_log_scale: Tensor, y_log_scale: Tensor) -> Tensor:
 def cosine(sums: Tensor, x_own: Tensor, y_own: Tensor) -> Tensor:
     """A sequence with K(x, x) = 0 is like another such, and unlike every other."""
     product = x_own * y_own
+    if _ordinary(x_own) and _ordinary(y_own):
+        return sums / product.sqrt()  # the usual case, in a third of the passes over the matrix
     empty = product == 0
     result = sums / product.masked_fill(empty, 1).sqrt()
     result = result.masked_fill(product.isinf(), torch.nan)
     return torch.where(empty, (x_own == y_own).to(result.dtype), result)
+
+
+def _ordinary(norms: Tensor) -> bool:
+    if torch.compiler.is_compiling() or is_vmapped(norms) or not norms.is_cpu:
+        return False
+    return bool(((norms > 1e-18) & (norms < 1e18)).all())
 
 
 def rounding(dtype: torch.dtype) -> float:

@@ -1,8 +1,9 @@
 """The kernel as a `torch.nn.Module`."""
 
 import math
+import sys
 from functools import reduce
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from mask_torch.checks import check_choice, check_count, check_flag, check_number
 from mask_torch.kernel import backends, finish
 from mask_torch.kernel.covariances import step_covariances
+from mask_torch.kernel.recursion import step_cells
 from mask_torch.kernel.settings import (
     ACTIVATIONS,
     BACKENDS,
@@ -27,6 +29,14 @@ from mask_torch.sequences.convert import as_ragged, check_channels, widest_float
 from mask_torch.sequences.ragged import Ragged, is_vmapped
 
 _FLOAT32_MEMORY = 256  # steps
+
+
+class Encoded(NamedTuple):
+    """What `RNTK.encode` gives: all that the kernel needs from each sequence alone."""
+
+    steps: Steps
+    norms: Tensor | None  # (N,): the sums of each sequence with itself, if the kernel normalises
+    dtype: torch.dtype  # of results
 
 
 class _Sigma:
@@ -103,7 +113,7 @@ class RNTK(nn.Module):
         self.sigma_w, self.sigma_u, self.sigma_b, self.sigma_v = sigma_w, sigma_u, sigma_b, sigma_v
         self.readout, self.activation, self.kind, self.backend = readout, activation, kind, backend
         self.n_layers, self.bidirectional, self.normalize = n_layers, bidirectional, normalize
-        self._cell()
+        self.cell()
 
     @classmethod
     def paper(cls, **overrides: Any) -> Self:
@@ -154,6 +164,66 @@ class RNTK(nn.Module):
         """The metric sqrt(1 - normalised kernel) of Eq. 12, as (N, M) or (N, N)."""
         return self._call(X, Y, lengths, y_lengths, channels_first, distance=True)
 
+    def cells(self, x: Any, y: Any) -> Tensor:
+        """The kernel between the steps of two sequences, (T, T').
+
+        With the readout's weights w and w' of the two, `w @ cells @ w'` is `kernel([x], [y])`. So
+        under the default readout the kernel is the mean of the cells.
+
+        Examples:
+            >>> kernel, x, y = RNTK(), torch.rand(5, 2), torch.rand(8, 2)
+            >>> torch.allclose(kernel.cells(x, y).mean(), kernel([x], [y]))
+            True
+        """
+        sides = _inputs([x], [y], None, None, False, False)
+        device = sides[0].values.device
+        dtype = reduce(torch.promote_types, [side.values.dtype for side in sides])
+        shape = [int(side.lengths[0]) for side in sides]
+        what = f"the cells of {shape[0]:,} by {shape[1]:,} steps"
+        require_memory(32 * math.prod(shape), what, "Take shorter pieces.", device)
+        sigmas, cell, wide = self._sigmas(device), self.cell(), widest_float(device)
+        with torch.autocast(device.type, enabled=False):
+            left, right = (
+                step_features(side, sigmas, cell, "sum", self.bidirectional, wide) for side in sides
+            )
+            cells = step_cells(left.features.values, right.features.values, cell)
+            if self.normalize:
+                own = [self._encode(side, wide, wide, True) for side in sides]
+                norms = [cast(Tensor, side.norms) for side in own]
+                cells = cells * finish.cosine(torch.ones_like(norms[0]), *norms)
+                scales = [
+                    left.log_scale - own[0].steps.log_scale,
+                    right.log_scale - own[1].steps.log_scale,
+                ]
+            else:
+                scales = [left.log_scale, right.log_scale]
+            return finish.check_finite(finish.raw(cells, *scales).to(dtype), self.normalize)
+
+    def encode(
+        self,
+        X: Any,
+        *,
+        lengths: Any = None,
+        channels_first: bool = False,
+        precision: torch.dtype | None = None,
+        norms: bool = True,
+    ) -> Encoded:
+        """Do the work that each sequence needs alone, for sequences that meet many others.
+
+        `forward`, `diag`, `paired` and `distance` take the result in place of X and Y, for as long
+        as the settings stay the same. Both sides must be encoded, with one precision.
+
+        Args:
+            precision: the dtype of the arithmetic, if not that of X. It is raised to float64
+                where long sequences would need that, so no batch changes it.
+            norms: also compute K(x, x), which a normalised kernel would else compute at each call.
+        """
+        x = as_ragged(X, lengths, channels_first=channels_first)
+        device, dtype = x.values.device, x.values.dtype
+        working = self._working_dtype(precision or dtype, device, sys.maxsize)
+        with torch.autocast(device.type, enabled=False):
+            return self._encode(x, working, dtype, norms and self.normalize)
+
     def step_covariances(self, x: Any, y: Any) -> tuple[Tensor, Tensor]:
         """Sigma and Pi of Eq. 7 and 8 for two sequences: float64, each (n_layers, T, T').
 
@@ -162,7 +232,7 @@ class RNTK(nn.Module):
         left, right = as_ragged([x]), as_ragged([y])
         check_channels(left, right)
         sigmas = self._sigmas(left.values.device)
-        return step_covariances(left, right, sigmas, self._cell(), self.readout)
+        return step_covariances(left, right, sigmas, self.cell(), self.readout)
 
     def extra_repr(self) -> str:
         sigmas = zip(SIGMAS, self._sigmas(torch.device("cpu")), strict=True)
@@ -186,6 +256,8 @@ class RNTK(nn.Module):
         paired: bool = False,
         distance: bool = False,
     ) -> Tensor:
+        if isinstance(X, Encoded) or isinstance(Y, Encoded):
+            return self._compare(_encoded_inputs(X, Y, paired), paired, distance)
         sides = _inputs(X, Y, lengths, y_lengths, channels_first, paired)
         device = sides[0].values.device
         dtype = reduce(torch.promote_types, [side.values.dtype for side in sides])
@@ -198,20 +270,24 @@ class RNTK(nn.Module):
                 "Give an estimator n_landmarks, or write the matrix to disk with write_gram.",
                 device,
             )
-        pairing: Pairing = "paired" if paired else "symmetric" if len(sides) == 1 else "cross"
         with torch.autocast(device.type, enabled=False):
-            steps = [self._steps(side, working) for side in sides]
-            x, y = steps[0], steps[-1]
+            encoded = [self._encode(side, working, dtype, False) for side in sides]
+        return self._compare(encoded, paired, distance)
+
+    def _compare(self, sides: list[Encoded], paired: bool, distance: bool) -> Tensor:
+        pairing: Pairing = "paired" if paired else "symmetric" if len(sides) == 1 else "cross"
+        x, y, dtype = sides[0].steps, sides[-1].steps, sides[0].dtype
+        device, working = x.log_scale.device, x.features.values.dtype
+        with torch.autocast(device.type, enabled=False):
             sums = self._sums(x, y, pairing)
             if not (self.normalize or distance):
                 result = finish.apply(finish.raw, sums, x.log_scale, y.log_scale, dtype)
                 return finish.check_finite(result, normalized=False)
 
             if len(sides) == 1:
-                own = [sums if paired else sums.diagonal()]
+                own = [(sums if paired else sums.diagonal()).to(widest_float(device), copy=True)]
             else:
-                own = [self._sums(side, side, "paired") for side in steps]
-            own = [norms.to(widest_float(device), copy=True) for norms in own]
+                own = [self._norms(s.steps) if s.norms is None else s.norms for s in sides]
 
             def formula(sums: Tensor, x_own: Tensor, y_own: Tensor) -> Tensor:
                 similarity = finish.cosine(sums, x_own, y_own)
@@ -220,13 +296,17 @@ class RNTK(nn.Module):
             result = finish.apply(formula, sums, own[0], own[-1], dtype)
             return finish.check_finite(result, normalized=True)
 
-    def _steps(self, x: Ragged, dtype: torch.dtype) -> Steps:
+    def _encode(self, x: Ragged, working: torch.dtype, dtype: torch.dtype, norms: bool) -> Encoded:
         protect_forks()
         sigmas = self._sigmas(x.values.device)
-        return step_features(x, sigmas, self._cell(), self.readout, self.bidirectional, dtype)
+        steps = step_features(x, sigmas, self.cell(), self.readout, self.bidirectional, working)
+        return Encoded(steps, self._norms(steps) if norms else None, dtype)
+
+    def _norms(self, x: Steps) -> Tensor:
+        return self._sums(x, x, "paired").to(widest_float(x.log_scale.device))
 
     def _sums(self, x: Steps, y: Steps, pairing: Pairing) -> Tensor:
-        return backends.cell_sums(x.features, y.features, pairing, self._cell(), self.backend)
+        return backends.cell_sums(x.features, y.features, pairing, self.cell(), self.backend)
 
     def _working_dtype(self, dtype: torch.dtype, device: torch.device, longest: int) -> torch.dtype:
         """float32 where it keeps five digits.
@@ -247,8 +327,8 @@ class RNTK(nn.Module):
             *(torch.as_tensor(getattr(self, s), dtype=dtype, device=device) for s in SIGMAS)
         )
 
-    def _cell(self) -> Cell:
-        """Check the settings, which may have been assigned since the last call."""
+    def cell(self) -> Cell:
+        """The architecture as the back ends see it. This checks settings assigned since."""
         check_choice("readout", self.readout, READOUTS)
         check_choice("activation", self.activation, ACTIVATIONS)
         check_choice("kind", self.kind, KINDS)
@@ -278,3 +358,15 @@ def _inputs(
     if paired and len(x) != len(y):
         raise ValueError(f"paired needs as many sequences in X as in Y; got {len(x)} and {len(y)}")
     return [x, y]
+
+
+def _encoded_inputs(X: Any, Y: Any, paired: bool) -> list[Encoded]:
+    sides = [X] if Y is None or Y is X else [X, Y]
+    if not all(isinstance(side, Encoded) for side in sides):
+        raise ValueError("X and Y must both come from encode(), or neither")
+    x, y = sides[0].steps.features, sides[-1].steps.features
+    if len({(side.values.shape[1:], side.values.dtype, side.values.device) for side in (x, y)}) > 1:
+        raise ValueError("X and Y were encoded with other channels, settings, precision or device")
+    if paired and len(x) != len(y):
+        raise ValueError(f"paired needs as many sequences in X as in Y; got {len(x)} and {len(y)}")
+    return sides

@@ -12,6 +12,7 @@ A first step has a = 0, so it needs no special case, and padding before it has n
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -66,6 +67,24 @@ def _strip(rows: Tensor, y: Tensor, state: State, cell: Cell) -> tuple[Tensor, S
         if not cell.last:
             state = shifted(state)
     return total, state
+
+
+def cell_rows(x: Tensor, y: Tensor, cell: Cell) -> Iterator[Tensor]:
+    """1 - r + u for each step of x in turn, (..., T'). The shapes are those of `cell_sums`."""
+    zero = x.new_zeros(y.shape[-1])
+    state: State = [(zero, zero)] * cell.n_layers
+    for row in x:
+        state = [(r, u) for r, u, _, _ in advance(row, y, state, cell)]
+        r, u = state[-1]
+        yield 1 - r + u if cell.ntk else 1 - r
+        state = shifted(state)
+
+
+def step_cells(x: Tensor, y: Tensor, cell: Cell) -> Tensor:
+    """omega omega' (1 - r + u) of one pair, (T, T'), from its features (T, directions, F)."""
+    rows, columns = x.permute(0, 2, 1)[..., None], y.permute(2, 1, 0)
+    cells = torch.stack(list(cell_rows(rows, columns, cell))) * rows[:, 0] * columns[0]
+    return cells[:, 0] if cells.shape[1] == 1 else cells[:, 0] + cells[:, 1].flip(0, 1)
 
 
 def shifted(state: State) -> State:

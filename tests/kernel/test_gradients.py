@@ -55,10 +55,10 @@ def test_a_gradient_that_is_recorded_equals_the_plain_one():
 def test_opcheck(pairing):
     kernel = RNTK(bidirectional=True)
     x, y = (
-        kernel._steps(as_ragged(sequences(LENGTHS, seed=seed)), torch.float64).features
+        kernel.encode(sequences(LENGTHS, seed=seed)).steps.features
         for seed in (0, pairing != "symmetric")
     )
-    arguments = operator.operands(x, y, pairing, kernel._cell(), "numba")
+    arguments = operator.operands(x, y, pairing, kernel.cell(), "numba")
     weights = operator.cell_sums(*arguments)
     results = [*torch.library.opcheck(operator.cell_sums_backward, (weights, *arguments)).values()]
     results += torch.library.opcheck(
