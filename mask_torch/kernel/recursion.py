@@ -29,12 +29,16 @@ State = list[tuple[Tensor, Tensor]]  # r and u of each layer, (..., T')
 WIDE = 8  # from this many features on, a matrix product beats taking differences
 
 
-def cell_sums(x: Tensor, y: Tensor, cell: Cell, *, checkpoint: bool = False) -> Tensor:
-    """Sum the cells of each pair.
+def cell_sums(
+    x: Tensor, y: Tensor, cell: Cell, *, checkpoint: bool = False, by_step: bool = False
+) -> Tensor:
+    """Sum the cells of each pair, or with `by_step` along x alone, which keeps the axis T'.
 
     `x` is (T, F, ..., 1) and `y` is (F, ..., T'). The axes "..." broadcast, and run over pairs.
     Sequences are aligned at their ends. With `checkpoint`, autograd holds one strip of rows.
     """
+    if by_step:
+        cell = cell._replace(last=False)
     if cell.last:
         shared = min(len(x), y.shape[-1])
         x, y = x[-shared:], y[..., -shared:]
@@ -48,14 +52,18 @@ def cell_sums(x: Tensor, y: Tensor, cell: Cell, *, checkpoint: bool = False) -> 
         if checkpoint:
             from torch.utils.checkpoint import checkpoint as recomputed
 
-            part, state = recomputed(_strip, rows, columns, state, cell, use_reentrant=False)
+            part, state = recomputed(
+                _strip, rows, columns, state, cell, by_step, use_reentrant=False
+            )
         else:
-            part, state = _strip(rows, columns, state, cell)
+            part, state = _strip(rows, columns, state, cell, by_step)
         total = total + part
     return total
 
 
-def _strip(rows: Tensor, y: Tensor, state: State, cell: Cell) -> tuple[Tensor, State]:
+def _strip(
+    rows: Tensor, y: Tensor, state: State, cell: Cell, by_step: bool
+) -> tuple[Tensor, State]:
     total: Any = 0
     # The "last" readout needs one diagonal, so each row meets one column.
     columns = y.split(1, dim=-1) if cell.last else [y] * len(rows)
@@ -63,7 +71,8 @@ def _strip(rows: Tensor, y: Tensor, state: State, cell: Cell) -> tuple[Tensor, S
         state = [(r, u) for r, u, _, _ in advance(x, column, state, cell)]
         r, u = state[-1]
         value = x[0] * column[0] * (1 - r + u if cell.ntk else 1 - r)
-        total = total + value.sum(-1, dtype=widest_float(y.device))
+        wide = widest_float(y.device)
+        total = total + (value.to(wide) if by_step else value.sum(-1, dtype=wide))
         if not cell.last:
             state = shifted(state)
     return total, state

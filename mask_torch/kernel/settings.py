@@ -1,5 +1,6 @@
 """The kernel's settings, as the stages below the module see them."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from torch import Tensor
@@ -11,8 +12,16 @@ KINDS = ("ntk", "nngp")
 BACKENDS = ("auto", "torch", "numba", "triton")
 PAPER: dict[str, Any] = {"sigma_w": 2.0, "sigma_u": 0.316, "sigma_b": 1e-5, "readout": "sum"}
 
-# Every x against every y; the same with y equal to x; or x[i] against y[i].
-Pairing = Literal["cross", "symmetric", "paired"]
+# Every x against every y; the same with y equal to x; x[i] against y[i]; or every x against each
+# step of every y.
+Pairing = Literal["cross", "symmetric", "paired", "steps"]
+
+
+def sums_shape(pairing: Pairing, n_x: int, n_y: int, y_values: Sequence[int]) -> tuple[int, ...]:
+    """The shape of a back end's result. `y_values` is the shape (S, directions, F) of y."""
+    if pairing == "steps":
+        return n_x, y_values[1], y_values[0]
+    return (n_x,) if pairing == "paired" else (n_x, n_y)
 
 
 class Sigmas(NamedTuple):

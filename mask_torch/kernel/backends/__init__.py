@@ -2,13 +2,16 @@
 
 A back end is a module with two functions over step features (see `steps.py` and `Cell`):
 
-    forward(x, y, pairing, cell)            the sums of cells, (N, M) or (N,)
+    forward(x, y, pairing, cell)            the sums of cells, (N, M) or if "paired" (N,)
     backward(weights, x, y, pairing, cell)  the gradients of (weights * forward).sum() in x and y
 
 `x.values` is (S, directions, F), contiguous, in float32 or float64, and the results have its
 dtype. With "symmetric", y is x, the result is exactly symmetric, and only the sum of the two
 gradients counts. Gradients need to be right only along the unit sphere that z lies on, and not
 at all for the a of a first step, which is always 0.
+
+With "steps", the cells are summed along x alone, and the result is (N, directions, steps of y).
+Both omegas still weigh each cell, so adding over a sequence of y and the directions gives "cross".
 """
 
 import warnings
@@ -49,7 +52,7 @@ def fused_cpu_works() -> bool:
 
 
 def is_one_layer_relu(cell: Cell) -> bool:
-    """What the fused backward passes, and all of the Triton back end, cover."""
+    """What the Triton back end covers."""
     return cell.n_layers == 1 and not cell.erf
 
 
@@ -138,6 +141,8 @@ def cell_sums(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell, requested: str
         return torch_ops.forward(x, y, pairing, cell)
     gradients = torch.is_grad_enabled() and (x.values.requires_grad or y.values.requires_grad)
     name = choose(requested, x.values.device, cell, gradients)
+    if name == "triton" and pairing == "steps":
+        name = "torch"
     if gradients:
         # Imported late: the first call of a custom operator loads torch's compiler.
         from mask_torch.kernel.backends.operator import differentiable_sums

@@ -5,8 +5,8 @@ from typing import Any, Sequence, cast  # noqa: UP035 (the schemas of torch 2.6 
 import torch
 from torch import Tensor
 
-from mask_torch.kernel.backends import is_one_layer_relu, load, torch_ops
-from mask_torch.kernel.settings import Cell, Pairing
+from mask_torch.kernel.backends import load, torch_ops
+from mask_torch.kernel.settings import Cell, Pairing, sums_shape
 from mask_torch.sequences.ragged import Ragged
 
 
@@ -54,7 +54,8 @@ def cell_sums_backward(
 def _sums_shape(
     x: Tensor, y: Tensor, x_lengths: Tensor, y_lengths: Tensor, pairing: str, *_: Any
 ) -> Tensor:
-    return x.new_empty(x_lengths.shape + (() if pairing == "paired" else y_lengths.shape))
+    counts = x_lengths.shape[0], y_lengths.shape[0]
+    return x.new_empty(sums_shape(cast(Pairing, pairing), *counts, y.shape))
 
 
 @cell_sums_backward.register_fake
@@ -90,7 +91,7 @@ def _backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
             ]
             sums = torch_ops.forward(*_arguments(sides[0], sides[1], *layout))
             gradients = torch.autograd.grad(sums, sides, weights, create_graph=True)
-        elif ctx.backend != "torch" and is_one_layer_relu(_cell(ctx.cell)):
+        elif ctx.backend != "torch":
             gradients = cell_sums_backward(weights, x, y, *layout, ctx.backend)
         else:
             gradients = torch_ops.backward(weights, *_arguments(x, y, *layout))

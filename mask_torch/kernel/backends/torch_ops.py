@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mask_torch.kernel.recursion import cell_sums
-from mask_torch.kernel.settings import Cell, Pairing
+from mask_torch.kernel.settings import Cell, Pairing, sums_shape
 from mask_torch.sequences.ragged import Ragged
 
 # A tile's sequences of x, and its steps of y. One row of its cells should fill the cache of a CPU,
@@ -24,15 +24,15 @@ class _Tile(NamedTuple):
 
 
 def forward(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> Tensor:
-    """The sums of cells, (N, M) or (N,). Autograd and `torch.func` see every operation."""
-    shape = (len(x),) if pairing == "paired" else (len(x), len(y))
+    """The sums of cells. Autograd and `torch.func` see every operation."""
+    shape = sums_shape(pairing, len(x), len(y), y.values.shape)
     # Made from both inputs, so that `torch.vmap` maps it if it maps either.
     sums = (x.values[0, 0, 0] + y.values[0, 0, 0]).new_zeros(shape)
     for tile in _tiles(x, y, pairing, DEVICE_TILE):
-        block = _block(_padded(x, tile.rows), _padded(y, tile.columns), tile, pairing, cell)
-        sums[_place(x, tile, pairing)] = block
+        block = _block(_padded(x, tile.rows), _padded(y, tile.columns), y, tile, pairing, cell)
+        sums[_place(x, y, tile, pairing)] = block
         if pairing == "symmetric" and tile.rows is not tile.columns:
-            sums[_place(x, _Tile(tile.columns, tile.rows), pairing)] = block.T
+            sums[_place(x, y, _Tile(tile.columns, tile.rows), pairing)] = block.T
     return sums
 
 
@@ -42,9 +42,9 @@ def backward(
     """The gradients of (weights * forward).sum(), by autograd, recomputing a tile at a time."""
     gradients = torch.zeros_like(x.values), torch.zeros_like(y.values)
     for tile in _tiles(x, y, pairing, DEVICE_BACKWARD_TILE):
-        weight = weights[_place(x, tile, pairing)]
+        weight = weights[_place(x, y, tile, pairing)]
         if pairing == "symmetric" and tile.rows is not tile.columns:
-            weight = weight + weights.T[_place(x, tile, pairing)]
+            weight = weight + weights.T[_place(x, y, tile, pairing)]
         parts = [side[which] for side, which in zip((x, y), tile, strict=True)]
         with torch.enable_grad():
             leaves = [part.values.detach().requires_grad_() for part in parts]
@@ -52,7 +52,7 @@ def backward(
                 _padded(part.with_values(leaf), np.arange(len(part)))
                 for part, leaf in zip(parts, leaves, strict=True)
             )
-            block = _block(left, right, tile, pairing, cell, checkpoint=True)
+            block = _block(left, right, y, tile, pairing, cell, checkpoint=True)
         found = torch.autograd.grad(block, leaves, weight)
         for side, which, total, some in zip((x, y), tile, gradients, found, strict=True):
             total.index_add_(0, side.index(side.rows_of(which)), some)
@@ -60,20 +60,34 @@ def backward(
 
 
 def _block(
-    x: Tensor, y: Tensor, tile: _Tile, pairing: Pairing, cell: Cell, checkpoint: bool = False
+    x: Tensor,
+    y: Tensor,
+    all_y: Ragged,
+    tile: _Tile,
+    pairing: Pairing,
+    cell: Cell,
+    checkpoint: bool = False,
 ) -> Tensor:
     """From padded features (n, T, directions, F) to the sums of a tile."""
     x, y = x.permute(1, 3, 2, 0)[..., None], y.permute(3, 2, 0, 1).contiguous()
     if pairing != "paired":
         x, y = x[..., None], y[:, :, None]
+    if pairing == "steps":
+        block = cell_sums(x.contiguous(), y, cell, checkpoint=checkpoint, by_step=True)
+        width = y.shape[-1]
+        real = np.flatnonzero(np.arange(width) >= width - all_y.lengths[tile.columns, None])
+        return block.flatten(2)[:, :, all_y.index(real)].transpose(0, 1).to(x.dtype)
     block = cell_sums(x.contiguous(), y, cell, checkpoint=checkpoint).sum(0).to(x.dtype)
     if pairing == "symmetric" and tile.rows is tile.columns:
         return block.tril() + block.tril(-1).T
     return block
 
 
-def _place(x: Ragged, tile: _Tile, pairing: Pairing) -> tuple[Tensor, ...]:
+def _place(x: Ragged, y: Ragged, tile: _Tile, pairing: Pairing) -> tuple[Tensor, ...]:
     rows = x.index(tile.rows)
+    if pairing == "steps":
+        directions = x.index(np.arange(x.values.shape[1], dtype=np.int64))
+        return rows[:, None, None], directions[:, None], x.index(y.rows_of(tile.columns))
     return (rows,) if pairing == "paired" else (rows[:, None], x.index(tile.columns))
 
 

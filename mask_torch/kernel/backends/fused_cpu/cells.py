@@ -83,14 +83,20 @@ def relu(d: Vector, e: Vector) -> tuple[Vector, Vector]:
 
 
 @inlined
+def erf_cosine(e: Vector, x: np.ndarray, t: Index, y: np.ndarray, j: Index, first: int) -> Vector:
+    """sqrt(1 - sine^2), from terms that do not cancel."""
+    kappa = load(x, t, first) * load(y, j, first)
+    h, h_other = load(x, t, first + 1), load(y, j, first + 1)
+    return sqrt(fma(kappa * kappa, if_less(e, 0, 0, e) * (2 - e), h + h_other - h * h_other))
+
+
+@inlined
 def erf(
     d: Vector, e: Vector, x: np.ndarray, t: Index, y: np.ndarray, j: Index, first: int
 ) -> tuple[Vector, Vector]:
     kappa = load(x, t, first) * load(y, j, first)
-    h, h_other = load(x, t, first + 1), load(y, j, first + 1)
     gamma, gamma_other = load(x, t, first + 2), load(y, j, first + 2)
-    sine = kappa * (1 - d)
-    cosine = sqrt(fma(kappa * kappa, if_less(e, 0, 0, e) * (2 - e), h + h_other - h * h_other))
+    sine, cosine = kappa * (1 - d), erf_cosine(e, x, t, y, j, first)
     # asin(sine) is acos(1 - half^2), a form that keeps the digits of a small sine.
     half = sine / sqrt(1 + cosine)
     r = 1 - gamma * gamma_other * 2 * half * angle(half * half)
