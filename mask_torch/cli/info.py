@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
 def _report(data: SequenceData) -> Iterator[str]:
     import numpy as np
 
-    from mask_torch.io.assemble import locate
+    from mask_torch.io.base.assemble import locate
     from mask_torch.sequences.data import describe, quote
 
     yield describe(data)

@@ -83,7 +83,7 @@ def read_inputs(args: argparse.Namespace, files: Sequence[str] | None = None) ->
     """Read the input, say how on standard error, and refuse missing values unless --missing."""
     import numpy as np
 
-    from mask_torch.io.assemble import locate
+    from mask_torch.io.base.assemble import locate
     from mask_torch.sequences.data import count, describe
 
     data = read_quietly(args, files)

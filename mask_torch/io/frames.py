@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from mask_torch.io.assemble import finish, with_cautions
+from mask_torch.io.base.assemble import finish, with_cautions
 from mask_torch.io.options import Columns, Markers, ReadOptions
 from mask_torch.io.tables.layout import read_table
 from mask_torch.io.tables.table import frame_table

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from mask_torch.io.assemble import finish, join, with_cautions
-from mask_torch.io.folder import read_folder
+from mask_torch.io.base.assemble import finish, join, with_cautions
+from mask_torch.io.base.limits import check_bytes
+from mask_torch.io.base.source import Source
 from mask_torch.io.formats import READERS
-from mask_torch.io.limits import check_bytes
 from mask_torch.io.options import Columns, Markers, ReadOptions
-from mask_torch.io.source import Source
+from mask_torch.io.parts.folder import read_folder
 from mask_torch.io.tables.layout import read_table
 from mask_torch.io.tables.table import Table
 from mask_torch.sequences.data import SequenceData, warn

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
-from mask_torch.io.numbers import label_values
+from mask_torch.io.base.numbers import label_values
 from mask_torch.sequences.data import natural
 
 PALETTE = [to_hex(colormaps["tab10"](i)) for i in (0, 1, 2, 3, 4, 5, 6, 8, 9)] + ["#222222"]

@@ -4,7 +4,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from mask_torch.io import limits
+from mask_torch.io.base import limits
 from tests.io.helpers import read, read_text
 
 

@@ -6,6 +6,7 @@ reports bad input as a ValueError, to which the caller adds the file's name.
 
 from collections.abc import Callable
 
+from mask_torch.io.base.source import Source
 from mask_torch.io.formats.arrays import read_npy, read_npz
 from mask_torch.io.formats.arrow import read_parquet
 from mask_torch.io.formats.delimited import read_delimited
@@ -13,7 +14,6 @@ from mask_torch.io.formats.excel import read_excel
 from mask_torch.io.formats.jsonl import read_jsonl
 from mask_torch.io.formats.ts import read_ts
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.source import Source
 from mask_torch.io.tables.table import Table
 from mask_torch.sequences.data import SequenceData
 

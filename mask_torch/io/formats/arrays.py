@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from mask_torch.io.assemble import assemble, select
-from mask_torch.io.libraries import unreadable
-from mask_torch.io.limits import check_archive, check_shape
+from mask_torch.io.base.assemble import assemble, select
+from mask_torch.io.base.libraries import unreadable
+from mask_torch.io.base.limits import check_archive, check_shape
+from mask_torch.io.base.source import Source
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.source import Source
 from mask_torch.io.tables.table import as_text
 from mask_torch.sequences.data import SequenceData, listing, quote
 

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from mask_torch.io.libraries import require, unreadable
-from mask_torch.io.limits import check_bytes
+from mask_torch.io.base.libraries import require, unreadable
+from mask_torch.io.base.limits import check_bytes
+from mask_torch.io.base.source import Source
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.source import Source
 from mask_torch.io.tables.table import Table, frame_table
 
 

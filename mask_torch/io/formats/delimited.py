@@ -10,11 +10,11 @@ from itertools import islice
 
 import pandas as pd
 
+from mask_torch.io.base.limits import check_bytes, check_columns
+from mask_torch.io.base.numbers import MISSING, decimal_mark, is_missing, is_number
+from mask_torch.io.base.source import Source
 from mask_torch.io.formats.text import check_text, read_lines
-from mask_torch.io.limits import check_bytes, check_columns
-from mask_torch.io.numbers import MISSING, decimal_mark, is_missing, is_number
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.source import Source
 from mask_torch.io.tables.header import SAMPLE_ROWS, Row, Top, find_header
 from mask_torch.io.tables.names import assign
 from mask_torch.io.tables.table import Table

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from mask_torch.io.base.limits import check_bytes
+from mask_torch.io.base.source import Source
 from mask_torch.io.formats.text import read_lines
-from mask_torch.io.limits import check_bytes
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.source import Source
 from mask_torch.io.tables.table import Table
 from mask_torch.sequences.data import quote
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from mask_torch.io import limits
-from mask_torch.io.source import Source
+from mask_torch.io.base import limits
+from mask_torch.io.base.source import Source
 
 
 def read_lines(source: Source, encoding: str) -> Iterator[str]:

@@ -8,11 +8,11 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from mask_torch.io.assemble import assemble, select
+from mask_torch.io.base.assemble import assemble, select
+from mask_torch.io.base.limits import check_bytes, check_shape
+from mask_torch.io.base.source import Source
 from mask_torch.io.formats.text import read_lines
-from mask_torch.io.limits import check_bytes, check_shape
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.source import Source
 from mask_torch.io.tables.steps import order_steps
 from mask_torch.io.tables.times import time_keys
 from mask_torch.sequences.data import SequenceData, count, listing, quote

@@ -6,7 +6,7 @@ from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple
 
-from mask_torch.io.numbers import is_missing, is_number
+from mask_torch.io.base.numbers import is_missing, is_number
 from mask_torch.io.tables.names import role_of
 from mask_torch.sequences.data import quote
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from mask_torch.io.assemble import assemble, unify
-from mask_torch.io.limits import check_shape
+from mask_torch.io.base.assemble import assemble, unify
+from mask_torch.io.base.limits import check_shape
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.names import Roles, is_index, role_of
 from mask_torch.io.tables.steps import Steps, order_steps

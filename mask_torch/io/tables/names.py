@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mask_torch.io.options import Columns, ReadOptions
+from mask_torch.io.base.columns import find
+from mask_torch.io.options import ReadOptions
 from mask_torch.sequences.data import listing, quote
 
 # For each role, groups of names from the surest to the least sure.
@@ -72,17 +73,6 @@ def is_index(name: str) -> bool:
     return _INDEX.fullmatch(plain(name)) is not None
 
 
-def find(choice: Columns | None, names: Sequence[str], option: str) -> list[int]:
-    """The positions of the columns given by name, by number from 1, or as a range "3-7"."""
-    if choice is None or (isinstance(choice, str) and not choice):
-        return []
-    if isinstance(choice, str | int):
-        parts = [str(choice)] if choice in names else [p.strip() for p in str(choice).split(",")]
-    else:
-        parts = [str(part) for part in choice]
-    return list(dict.fromkeys(j for part in parts for j in _find_one(part, names, option)))
-
-
 def assign(names: Sequence[str], options: ReadOptions) -> Roles:
     """Give the columns their roles: as the options say, and otherwise by their names."""
     given = {
@@ -108,20 +98,6 @@ def assign(names: Sequence[str], options: ReadOptions) -> Roles:
         values, given["label"] = given["label"], []
     values = [j for j in values if j not in given["ignore"]]
     return Roles(given["id"], given["time"], next(iter(given["label"]), None), values)
-
-
-def _find_one(part: str, names: Sequence[str], option: str) -> list[int]:
-    found = [j for j, name in enumerate(names) if name == part]
-    found = found or [j for j, name in enumerate(names) if name.casefold() == part.casefold()]
-    if len(found) > 1:
-        raise ValueError(f"--{option}: several columns are called {quote(part)}; give its number")
-    if not found and (span := re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", part)):
-        first, last = int(span[1]), int(span[2] or span[1])
-        found = list(range(first - 1, last)) if first >= 1 and last <= len(names) else []
-    if not found:
-        known = [name or str(j + 1) for j, name in enumerate(names)]
-        raise ValueError(f"--{option}: there is no {quote(part)} among {listing(known, 12)}")
-    return found
 
 
 def _choose(role: str, ranks: dict[int, int], names: Sequence[str]) -> list[int]:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mask_torch.io.assemble import assemble, select
-from mask_torch.io.limits import check_shape
-from mask_torch.io.numbers import to_numbers
+from mask_torch.io.base.assemble import assemble, select
+from mask_torch.io.base.columns import find
+from mask_torch.io.base.limits import check_shape
+from mask_torch.io.base.numbers import to_numbers
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.tables.names import assign, find, plain, role_of
+from mask_torch.io.tables.names import assign, plain, role_of
 from mask_torch.io.tables.steps import order_steps
 from mask_torch.io.tables.table import Table
 from mask_torch.io.tables.times import time_keys

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from mask_torch.io.numbers import decimal_mark, is_missing, is_number, parse_number, to_numbers
+from mask_torch.io.base.numbers import decimal_mark, is_missing, is_number, parse_number, to_numbers
 from mask_torch.sequences.data import listing, quote
 
 

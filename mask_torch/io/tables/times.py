@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from mask_torch.io.numbers import is_number, to_numbers
+from mask_torch.io.base.numbers import is_number, to_numbers
 from mask_torch.sequences.data import quote
 
 Where = Callable[[int], str]

@@ -6,8 +6,8 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from mask_torch.io.assemble import assemble
-from mask_torch.io.numbers import is_number
+from mask_torch.io.base.assemble import assemble
+from mask_torch.io.base.numbers import is_number
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.long import channel_names, read_times
 from mask_torch.io.tables.names import Roles, is_index, role_of

@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from mask_torch.io import libraries
+from mask_torch.io.base import libraries
 from mask_torch.io.frames import from_frame
 from tests.io.helpers import labels, read, read_text, values
 

@@ -2,8 +2,8 @@
 
 import zipfile
 
-from mask_torch.io.libraries import unreadable
-from mask_torch.io.source import Source
+from mask_torch.io.base.libraries import unreadable
+from mask_torch.io.base.source import Source
 
 MAX_BYTES = 8 * 2**30
 MAX_LINE = 2**28

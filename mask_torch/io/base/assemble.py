@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from mask_torch.io.limits import check_shape
+from mask_torch.io.base.columns import find
+from mask_torch.io.base.limits import check_shape
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.tables.names import find
 from mask_torch.sequences.data import SequenceData, count, listing, quote
 
 _TOTALS = ("total", "totals", "grand total", "sum")

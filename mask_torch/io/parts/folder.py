@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mask_torch.io.assemble import join
+from mask_torch.io.base.assemble import join
 from mask_torch.io.options import ReadOptions
 from mask_torch.sequences.data import SequenceData, count, listing, natural
 

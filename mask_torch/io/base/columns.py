@@ -1,0 +1,32 @@
+"""How a user's choice finds its columns."""
+
+import re
+from collections.abc import Sequence
+
+from mask_torch.io.options import Columns
+from mask_torch.sequences.data import listing, quote
+
+
+def find(choice: Columns | None, names: Sequence[str], option: str) -> list[int]:
+    """The positions of the columns given by name, by number from 1, or as a range "3-7"."""
+    if choice is None or (isinstance(choice, str) and not choice):
+        return []
+    if isinstance(choice, str | int):
+        parts = [str(choice)] if choice in names else [p.strip() for p in str(choice).split(",")]
+    else:
+        parts = [str(part) for part in choice]
+    return list(dict.fromkeys(j for part in parts for j in _find_one(part, names, option)))
+
+
+def _find_one(part: str, names: Sequence[str], option: str) -> list[int]:
+    found = [j for j, name in enumerate(names) if name == part]
+    found = found or [j for j, name in enumerate(names) if name.casefold() == part.casefold()]
+    if len(found) > 1:
+        raise ValueError(f"--{option}: several columns are called {quote(part)}; give its number")
+    if not found and (span := re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", part)):
+        first, last = int(span[1]), int(span[2] or span[1])
+        found = list(range(first - 1, last)) if first >= 1 and last <= len(names) else []
+    if not found:
+        known = [name or str(j + 1) for j, name in enumerate(names)]
+        raise ValueError(f"--{option}: there is no {quote(part)} among {listing(known, 12)}")
+    return found
