@@ -35,6 +35,17 @@ def bend(bits: int) -> tuple[float, ...]:
     return _economised(_BEND, 5 if bits == 32 else 15)
 
 
+@cache
+def tail(bits: int) -> tuple[float, ...]:
+    """Without memory, the NTK's cell at correlation c is 2 max(c, 0) + sqrt(e) tail(e).
+
+    There e = 1 - |c|, and the second term is (sin(alpha) - 2 alpha cos(alpha)) / pi.
+    """
+    e = Polynomial([0, 1])
+    series = -e * Polynomial(_BEND) - (1 - e) * Polynomial(_ANGLE)
+    return _economised(list(series.coef[: len(_ANGLE)]), 6 if bits == 32 else 16)
+
+
 def _economised(series: list[float], degree: int) -> tuple[float, ...]:
     short = Polynomial(series).convert(kind=Chebyshev, domain=[0, 1]).truncate(degree + 1)
     return tuple(map(float, short.convert(kind=Polynomial).coef))

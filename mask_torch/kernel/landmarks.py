@@ -1,0 +1,177 @@
+"""The kernel of whole sequences with single steps, the landmarks: the linear-time form.
+
+Short pieces run as sequences of their own, and each of their M steps is a landmark. With the cells
+k(t, j) of `recursion.py` between a sequence and the pieces,
+
+    c_j(x) = sum over t of omega_t omega_j k(t, j) / (the norm of landmark j)
+
+is the inner product of the sequence's feature vector with a unit vector. With G = L L' the M x M
+kernel of those unit vectors, L^-1 c(x) are Nystrom features of the RNTK. Both directions of a
+bidirectional network add up in one landmark.
+"""
+
+import math
+from collections.abc import Iterator
+from copy import copy
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mask_torch.kernel import backends
+from mask_torch.kernel.module import RNTK
+from mask_torch.kernel.recursion import cell_rows
+from mask_torch.kernel.settings import Cell
+from mask_torch.sequences.convert import widest_float
+from mask_torch.sequences.ragged import Ragged
+
+_ROW_CELLS = 2**17  # of one row of the torch ops on a CPU
+
+
+def landmark_cells(x: Ragged, y: Tensor, cell: Cell) -> Iterator[tuple[np.ndarray, Tensor]]:
+    """The definition: rows of x (n,), and their cells (directions, n, M) without the omegas.
+
+    x holds step features (S, directions, F), and y those of the pieces end to end. Every row of x
+    comes once.
+    """
+    columns = y.permute(2, 1, 0)[:, :, None].contiguous()
+    order = np.argsort(-x.lengths, kind="stable")
+    most = max(1, _ROW_CELLS * (1 if y.is_cpu else 64) // len(y))
+    while len(order):
+        lengths = x.lengths[order[:most]]
+        lengths = lengths[2 * lengths + 16 >= lengths[0]]  # so that padding at most doubles
+        starts, order = x.starts[order[: len(lengths)]], order[len(lengths) :]
+        rows = starts + np.minimum(np.arange(lengths[0])[:, None], lengths - 1)
+        padded = x.values[x.index(rows)].permute(0, 3, 2, 1)[..., None]
+        for t, cells in enumerate(cell_rows(padded, columns, cell)):
+            running = int((lengths > t).sum())
+            yield rows[t, :running], cells[:, :running]
+
+
+class Sums(NamedTuple):
+    """Of some sequences with the landmarks."""
+
+    values: np.ndarray  # (N, M): c(x), over the sequence's scale
+    scale: np.ndarray  # (N,) float64
+    peaks: np.ndarray  # (N, M): the largest k(t, j) along the sequence, in the forward direction
+
+
+class Landmarks:
+    """c(x) on arrays and without gradients, by the fastest path that suits the network."""
+
+    def __init__(
+        self, kernel: RNTK, pieces: Ragged, precision: torch.dtype, device: str = "cpu"
+    ) -> None:
+        self.kernel, self.cell, self.device = kernel, kernel.cell(), torch.device(device)
+        summed = copy(kernel)
+        summed.readout = "sum"
+        self._precision = precision
+        self._y = self._encode(summed, pieces)[0]
+        self._precision = self._y.values.dtype
+        name = backends.choose(kernel.backend, self.device, self.cell)
+        self._fused = None
+        if name == "numba" and backends.is_one_layer_relu(self.cell):
+            from mask_torch.kernel.backends.fused_cpu import landmarks
+
+            self._fused = landmarks
+            self._panels = [landmarks.panel(y) for y in self._y.values.numpy().swapaxes(0, 1)]
+        # Each landmark gets norm 1. One step's k(j, j) is 1 + u(j, j), which needs its whole piece.
+        omega = self._y.values[:, :, 0].T.cpu().double().numpy()
+        omega = omega / np.maximum(omega.max(axis=0), np.finfo(float).tiny)
+        unit = self._y.with_values(self._y.values.clone())
+        unit.values[:, :, 0] = 1
+        cells = self._sweep(unit, np.ones(len(unit.values), np.int64))[0]
+        gram = np.einsum("dj,djk,dk->jk", omega, cells, omega)
+        norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+        self._omega = (omega / norms).astype(cells.dtype)
+        self.gram: np.ndarray = (gram + gram.T) / (2 * np.outer(norms, norms))
+
+    def __len__(self) -> int:
+        return len(self._y.values)
+
+    def sums(self, x: Ragged) -> Sums:
+        features, scale = self._features(x)
+        values, peaks = self._sweep(features, x.lengths)
+        values *= self._omega[:, None]
+        return Sums(values[0] if len(values) == 1 else values.sum(axis=0), scale, peaks)
+
+    def shares(
+        self, x: Ragged, weights: np.ndarray, peak_weights: np.ndarray, peaks: np.ndarray
+    ) -> np.ndarray:
+        """Each step's part (S,) of `weights * values + peak_weights * peaks`, summed over M.
+
+        The three are (N, M), and `peaks` are those of `sums`. Each belongs to the first step that
+        reaches it.
+        """
+        features, _ = self._features(x)
+        weighted = weights * self._omega[:, None]
+        if self._fused is None:
+            parts = self._shares_by_torch(features, weighted, peak_weights, peaks)
+        else:
+            parts = np.stack(
+                [
+                    self._fused.shares(
+                        *self._arguments(features, x.lengths, direction),
+                        *(weighted[direction], peak_weights * (direction == 0), peaks),
+                    )
+                    for direction in range(len(weighted))
+                ]
+            )
+        if len(parts) == 1:
+            return parts[0]
+        return parts[0] + x.with_values(torch.from_numpy(parts[1])).reversed().values.numpy()
+
+    def _encode(self, kernel: RNTK, x: Ragged) -> tuple[Ragged, np.ndarray]:
+        moved = x.with_values(x.values.to(self.device, widest_float(self.device)))
+        steps = kernel.encode(moved, precision=self._precision, norms=False).steps
+        return steps.features, steps.log_scale.cpu().double().exp2().numpy()
+
+    def _features(self, x: Ragged) -> tuple[Ragged, np.ndarray]:
+        kernel = self.kernel
+        plain = not (kernel.bidirectional or self.cell.last) and kernel.sigma_w < math.sqrt(2)
+        if self._fused is not None and plain and kernel.sigma_b > 1e-100:
+            values = x.values.numpy()
+            features = np.empty((len(values), 3 + values.shape[1]), self._panels[0].dtype)
+            scale = np.empty(len(x))
+            sigmas = kernel.sigma_w, kernel.sigma_u, kernel.sigma_b
+            self._fused.steps(values, x.lengths, *sigmas, features, scale)
+            if scale.max() < 1e150:
+                scale *= kernel.sigma_v / x.lengths if kernel.readout == "mean" else kernel.sigma_v
+                return x.with_values(torch.from_numpy(features[:, None])), scale
+        return self._encode(kernel, x)
+
+    def _arguments(self, x: Ragged, counts: np.ndarray, direction: int) -> tuple:
+        rows = np.ascontiguousarray(x.values.numpy()[:, direction])
+        return rows, counts, self._panels[direction], self.cell.ntk, self.kernel.sigma_w > 0
+
+    def _sweep(self, x: Ragged, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Over runs of `counts` rows: sums of omega k (directions, runs, M), and peaks."""
+        directions = range(x.values.shape[1])
+        if self._fused is not None:
+            found = [self._fused.sums(*self._arguments(x, counts, way)) for way in directions]
+            sums = found[0][0][None] if len(found) == 1 else np.stack([each[0] for each in found])
+            return sums[:, :, : len(self)], found[0][1][:, : len(self)]
+        owners = np.repeat(np.arange(len(counts)), counts)
+        shape = len(directions), len(counts), len(self)
+        totals = x.values.new_zeros(shape, dtype=widest_float(self.device))
+        peaks = x.values.new_full(shape[1:], -math.inf)
+        for rows, cells in landmark_cells(x, self._y.values, self.cell):
+            at = x.index(owners[rows])
+            totals[:, at] += cells * x.values[x.index(rows), :, :1].transpose(0, 1)
+            peaks[at] = peaks[at].maximum(cells[0])
+        return totals.to(peaks.dtype).cpu().numpy(), peaks.cpu().numpy()
+
+    def _shares_by_torch(
+        self, x: Ragged, weights: np.ndarray, peak_weights: np.ndarray, peaks: np.ndarray
+    ) -> np.ndarray:
+        owners, left = x.owners(), peak_weights.copy()
+        omega = x.values[:, :, 0].T.cpu().numpy()
+        parts = np.zeros(omega.shape)
+        for rows, found in landmark_cells(x, self._y.values, self.cell):
+            at, cells = owners[rows], found.cpu().numpy()
+            parts[:, rows] = omega[:, rows] * (cells * weights[:, at]).sum(axis=2)
+            reached = cells[0] >= peaks[at] - 1e-6  # torch's rounding varies with the batch
+            parts[0, rows] += (left[at] * peaks[at] * reached).sum(axis=1)
+            left[at] *= ~reached
+        return parts
