@@ -33,15 +33,23 @@ def run(args: argparse.Namespace) -> None:
 def _report(data: SequenceData) -> Iterator[str]:
     import numpy as np
 
-    from mask_torch.io.base.assemble import locate
-    from mask_torch.sequences.data import describe, quote
+    from mask_torch.io.base.assemble import absent_channel, locate
+    from mask_torch.sequences.data import count, describe, listing, quote
 
     yield describe(data)
     yield from (f"  {note}" for note in data.notes)
     yield from (f"warning: {warning}" for warning in data.warnings)
     if place := locate(data, np.isnan):
         yield f"The first missing value is in {place[0]}, {place[1]}."
-        yield "Other commands need --missing drop or --missing interpolate."
+        if absent := absent_channel(data):
+            yield f"{absent}, so other commands need --missing mask."
+        else:
+            yield "Other commands need --missing drop or --missing interpolate."
+    if data.groups is not None:
+        names = list(dict.fromkeys(data.groups.tolist()))
+        yield f"{count(len(names), 'group')}: {listing(names)}"
+    if data.metadata:
+        yield f"Kept beside the data: {listing(list(data.metadata))}"
 
     rows: list[tuple[object, ...]] = []
     for name, column in zip(data.channels, np.concatenate(data.sequences).T, strict=True):

@@ -32,6 +32,21 @@ def add_input_options(parser: argparse.ArgumentParser, required: bool = True) ->
     add("--label", metavar="COLUMN", help="the class or target (default: by its name)")
     add("--channels", metavar="COLUMNS", help="the values (default: all other columns)")
     add("--ignore", metavar="COLUMNS", help="columns to leave out")
+    add("--group", metavar="COLUMN", help="whose sequence it is, such as a person or a machine")
+    add("--metadata", metavar="COLUMNS", help="facts about whole sequences, to keep beside them")
+    add("--step-labels", metavar="COLUMN", help="a label for each step of a long recording")
+    add("--labels", metavar="FILE", help="a table of labels and other facts, joined by id")
+    add(
+        "--name-pattern",
+        metavar="PATTERN",
+        help="what the end of each file's path says, as in '{label}/{group}_{take}'",
+    )
+    add(
+        "--files",
+        dest="files_hold",
+        choices=CHOICES["files"],
+        help="what each file of a folder, or each sheet, holds (default: sequences)",
+    )
     add(
         "--na",
         action="append",
@@ -40,9 +55,10 @@ def add_input_options(parser: argparse.ArgumentParser, required: bool = True) ->
     )
     add(
         "--missing",
-        choices=("error", "drop", "interpolate"),
+        choices=("error", "drop", "interpolate", "mask"),
         default="error",
-        help="refuse missing values (default), drop their steps, or interpolate them",
+        help="refuse missing values (default), drop their steps, or interpolate them; mask "
+        "interpolates too, and allows for channels that a sequence lacks altogether",
     )
 
     add = parser.add_argument_group(
@@ -76,15 +92,16 @@ def read_quietly(args: argparse.Namespace, files: Sequence[str] | None = None) -
     """Read `files` (by default `args.files`) under the options in `args`."""
     from mask_torch.io.read import read_paths
 
-    return read_paths(args.files if files is None else files, ReadOptions.among(vars(args)))
+    options = ReadOptions.among(vars(args) | {"files": args.files_hold})
+    return read_paths(args.files if files is None else files, options)
 
 
 def read_inputs(args: argparse.Namespace, files: Sequence[str] | None = None) -> SequenceData:
     """Read the input, say how on standard error, and refuse missing values unless --missing."""
     import numpy as np
 
-    from mask_torch.io.base.assemble import locate
-    from mask_torch.sequences.data import count, describe
+    from mask_torch.io.base.assemble import absent_channel, locate
+    from mask_torch.sequences.data import count, describe, is_numeric
 
     data = read_quietly(args, files)
     print(f"Read {describe(data)}", *data.notes[:3], sep="\n  ", file=sys.stderr)
@@ -94,8 +111,10 @@ def read_inputs(args: argparse.Namespace, files: Sequence[str] | None = None) ->
         print(f"warning: {warning}", file=sys.stderr)
     if len(data.warnings) > 5:
         print(f"`mask-torch info` lists all {len(data.warnings)} warnings", file=sys.stderr)
+    if args.missing != "mask" and (absent := absent_channel(data)):
+        raise ValueError(f"{absent}; use --missing mask, or leave the channel out with --ignore")
     if args.missing == "error" and (place := locate(data, np.isnan)):
-        total = sum(int(np.isnan(sequence).sum()) for sequence in data.sequences)
+        total = sum(int(np.isnan(s).sum()) for s in data.sequences if is_numeric(s))
         raise ValueError(
             f"{place[0]}: missing value in {place[1]} ({total:,} in all); "
             "use --missing drop or --missing interpolate"

@@ -1,6 +1,7 @@
 """The choices that a user can make about how input is read."""
 
 import codecs
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -10,6 +11,7 @@ CHOICES = {
     "decimal": (".", ","),
     "date_order": ("dmy", "mdy", "ymd"),
     "repeats": ("keep", "mean", "first", "last"),
+    "files": ("sequences", "channels"),
 }
 
 Columns = str | Sequence[str | int]
@@ -25,6 +27,14 @@ class ReadOptions:
     label: str | None = None
     channels: Columns | None = None
     ignore: Columns | None = None
+    group: Columns | None = None
+    metadata: Columns | None = None
+    step_labels: str | None = None
+    labels: str | os.PathLike[str] | None = None
+    name_pattern: str | None = None
+    files: str | None = None
+    variable: Columns | None = None
+    value: Columns | None = None
     na: Markers | None = None
     layout: str | None = None
     header: int | None = None
@@ -35,6 +45,7 @@ class ReadOptions:
     sheet: str | None = None
     channels_first: bool | None = None
     encoding: str = "utf-8-sig"
+    as_text: bool = False  # not the user's: give all cells as written, and seek no header
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> Self:

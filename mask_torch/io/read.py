@@ -4,15 +4,21 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from mask_torch.io.base.assemble import finish, join, with_cautions
-from mask_torch.io.base.limits import check_bytes
+from mask_torch.io.base.assemble import with_cautions
 from mask_torch.io.base.source import Source
-from mask_torch.io.formats import READERS
 from mask_torch.io.options import Columns, Markers, ReadOptions
-from mask_torch.io.parts.folder import read_folder
-from mask_torch.io.tables.layout import read_table
-from mask_torch.io.tables.table import Table
-from mask_torch.sequences.data import SequenceData, warn
+from mask_torch.io.parts.files import blamed_on, read_file
+from mask_torch.io.parts.folder import (
+    data_files,
+    has_channel_files,
+    read_channel_files,
+    read_folder,
+)
+from mask_torch.io.parts.join import join
+from mask_torch.io.parts.labels import join_labels
+from mask_torch.io.parts.patterns import apply_pattern
+from mask_torch.io.parts.sources import archive_sources, file_source, folder_sources, is_archive
+from mask_torch.sequences.data import SequenceData, listing, quote, warn
 
 PathLike = str | os.PathLike[str]
 
@@ -25,6 +31,12 @@ def read_sequences(
     label: str | None = None,
     channels: Columns | None = None,
     ignore: Columns | None = None,
+    group: Columns | None = None,
+    metadata: Columns | None = None,
+    step_labels: str | None = None,
+    labels: PathLike | None = None,
+    name_pattern: str | None = None,
+    files: str | None = None,
     na: Markers | None = None,
     layout: str | None = None,
     header: int | None = None,
@@ -50,6 +62,12 @@ def read_sequences(
         label: the column of classes or targets.
         channels: the columns of values. By default, all the others.
         ignore: columns to leave out.
+        group: the column that says whose sequence it is, such as a person or a machine.
+        metadata: further columns with one value a sequence, to keep beside the data.
+        step_labels: the column with a label for each step.
+        labels: a table of labels and other facts, joined by id; or a file with a label a line.
+        name_pattern: what the end of each file's path says, as in "{label}/{group}_{take}".
+        files: "channels" if each file of a folder, or each sheet, holds one channel.
         na: what else stands for a missing value in a table, such as -9999 or ["..", "offline"].
         layout: a row is a step ("long") or a sequence ("wide"), or a column is one ("columns").
         header: the line of the column names, from 1; 0 if there is none.
@@ -73,36 +91,75 @@ def read_paths(paths: PathLike | Iterable[PathLike], options: ReadOptions) -> Se
     names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not names or not all(isinstance(name, str | os.PathLike) and name for name in names):
         raise ValueError("expected the path of a file or folder, or several; see also from_frame")
-    parts = [
-        read_folder(path, options, _read_file, READERS)
-        if path.is_dir()
-        else _read_file(path, options)
-        for path in (Path(name).expanduser() for name in names)
-    ]
-    return with_cautions(join(parts), options)
+    inputs = [Path(name).expanduser() for name in names]
+    contents = {path: _contents(path, options) for path in inputs}
+    labels = _labels_source(contents, options)
+    if has_channel_files(options) and not any(contents.values()) and len(inputs) > 1:
+        parts = list(read_channel_files(list(map(file_source, inputs)), options).values())
+    else:
+        parts = [_read_input(path, contents[path], labels, options) for path in inputs]
+    data = join(parts, options)
+    if options.name_pattern:
+        apply_pattern(data, options.name_pattern)
+    _group_by_metadata(data, options)
+    if labels is not None:
+        join_labels(data, labels, options)
+    if options.group and data.groups is None:
+        known = f"; there are {listing(list(data.metadata))}" if data.metadata else ""
+        raise ValueError(f"--group: no column or field is called {quote(options.group)}{known}")
+    return with_cautions(data, options)
 
 
-def _read_file(path: Path, options: ReadOptions) -> SequenceData:
-    size = path.stat().st_size
-    reader = READERS.get(path.suffix.lower() or ".txt")  # the 2015 UCR archive has no suffixes
-    try:
-        if not path.is_file():
-            raise ValueError("is not a regular file; save it to one first")
-        if reader is None:
-            raise ValueError(f"unknown format; save or unpack it as one of {', '.join(READERS)}")
-        if not size:
-            raise ValueError("is empty")
-        check_bytes(size)
-        content = reader(Source(str(path), path, size, lambda: path.open("rb"), path), options)
-        data = read_table(content, options) if isinstance(content, Table) else content
-        return finish(data, str(path), path.stem)
-    except UnicodeError as error:
-        encoding = options.encoding.removesuffix("-sig").upper()
-        raise ValueError(
-            f"{path}: is not {encoding} text ({getattr(error, 'reason', error)}); save it as "
-            "UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16"
-        ) from None
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-    except MemoryError:
-        raise ValueError(f"{path}: does not fit in memory; split it") from None
+def _contents(path: Path, options: ReadOptions) -> list[Source] | None:
+    """The files in a folder or an archive; None for any other file."""
+    if path.is_dir():
+        return folder_sources(path)
+    if not is_archive(path):
+        return None
+    with blamed_on(str(path), options):
+        return archive_sources(file_source(path))
+
+
+def _labels_source(
+    contents: dict[Path, list[Source] | None], options: ReadOptions
+) -> Source | None:
+    """The table of labels, whose path may also start from a folder or archive among the inputs."""
+    if options.labels is None:
+        return None
+    if not isinstance(options.labels, str | os.PathLike):
+        raise ValueError("labels takes the path of a table; a column is named with label")
+    path = Path(options.labels).expanduser()
+    if not path.exists():
+        for root, sources in contents.items():
+            if found := [source for source in sources or [] if source.path == root / path]:
+                return found[0]
+            if sources is None and (root.parent / path).is_file():
+                return file_source(root.parent / path)
+    return file_source(path)
+
+
+def _read_input(
+    path: Path, sources: list[Source] | None, labels: Source | None, options: ReadOptions
+) -> SequenceData:
+    if sources is None:
+        return read_file(file_source(path), options)
+    if labels is not None:
+        real = os.path.realpath(labels.path)
+        sources = [
+            s
+            for s in sources
+            if s.path.name != labels.path.name or os.path.realpath(s.path) != real
+        ]
+    files = data_files(sources)
+    if len(files) != 1 or (path.is_dir() and labels is None):
+        return read_folder(path, sources, options)
+    data = read_file(files[0], options)
+    if others := [source.path.name for source in sources if source is not files[0]]:
+        data.warnings.append(f"{path}: files that are left out: {listing(others)}")
+    return data
+
+
+def _group_by_metadata(data: SequenceData, options: ReadOptions) -> None:
+    """`group` may name a field of the name pattern, or "sheet"."""
+    if isinstance(options.group, str) and options.group in data.metadata:
+        data.groups = data.metadata.pop(options.group)

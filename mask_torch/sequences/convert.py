@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 from mask_torch.checks import check_choice, check_flag
 from mask_torch.sequences.ragged import Ragged, is_vmapped, to_host
 
-MISSING = ("error", "drop", "interpolate")
+MISSING = ("error", "drop", "interpolate", "mask")
 _FORMS = "a list of arrays (T,) or (T, m), or one array (N, T) or (N, T, m)"
 _TIME_FIRST = "Time comes first; for (channels, time) pass channels_first=True"
 
@@ -20,7 +20,10 @@ _TIME_FIRST = "Time comes first; for (channels, time) pass channels_first=True"
 def as_ragged(
     X: Any, lengths: Any = None, *, channels_first: bool = False, missing: str = "error"
 ) -> Ragged:
-    """Convert sequences to finite floating-point values (S, m). The input is never changed."""
+    """Convert sequences to finite floating-point values (S, m). The input is never changed.
+
+    Only under `missing="mask"` does NaN remain: in the channels that a sequence lacks altogether.
+    """
     check_choice("missing", missing, MISSING)
     check_flag("channels_first", channels_first)
     if isinstance(X, Ragged):
@@ -103,11 +106,11 @@ def _from_padded(padded: Tensor, lengths: Any, channels_first: bool) -> Ragged:
     if lengths is not None:
         lengths = _checked_lengths(lengths, np.full(count, width))
     elif is_vmapped(padded) or not padded[:, -1].isnan().any():
-        lengths = np.full(count, width)
+        lengths = np.full(count, width, dtype=np.int64)
     else:
         present = to_host(~padded.isnan().all(-1))
-        lengths = np.where(present.any(1), width - present[:, ::-1].argmax(1), 0)
-    whole = Ragged(padded.flatten(0, 1), np.full(count, width))
+        lengths = np.where(present.any(1), width - present[:, ::-1].argmax(1), 0).astype(np.int64)
+    whole = Ragged(padded.flatten(0, 1), np.full(count, width, dtype=np.int64))
     return whole if (lengths == width).all() else whole.windows(whole.starts, lengths)
 
 
@@ -176,7 +179,7 @@ def _without_gaps(batch: Ragged, missing: str) -> Ragged:
         raise ValueError(
             f"sequence {owners[row]} has {kind} at step {row - batch.starts[owners[row]]}, "
             f"channel {channel} (counting from 0). The estimators take missing='drop' or "
-            "missing='interpolate'"
+            "missing='interpolate', and missing='mask' for channels that a sequence lacks"
         )
     if missing == "drop":
         lengths = np.bincount(owners[complete], minlength=len(batch))
@@ -187,10 +190,18 @@ def _without_gaps(batch: Ragged, missing: str) -> Ragged:
     values = batch.values.detach().cpu().double().numpy().copy()
     for number in np.unique(owners[~complete]):
         rows = slice(batch.starts[number], batch.starts[number] + batch.lengths[number])
+        if missing == "mask" and not present[rows].any():
+            raise ValueError(f"sequence {number} is empty, or all NaN")
         for channel in np.flatnonzero(~present[rows].all(axis=0)):
             known = np.flatnonzero(present[rows, channel])
-            if not len(known):
-                raise ValueError(f"sequence {number} has no value in channel {channel}")
             column = values[rows, channel]
-            column[:] = np.interp(np.arange(len(column)), known, column[known])
+            if len(known):
+                column[:] = np.interp(np.arange(len(column)), known, column[known])
+            elif missing == "mask":
+                column[:] = np.nan
+            else:
+                raise ValueError(
+                    f"sequence {number} has no value in channel {channel}; missing='mask' allows "
+                    "for that"
+                )
     return batch.with_values(torch.from_numpy(values).to(batch.values))

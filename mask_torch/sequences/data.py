@@ -2,8 +2,8 @@
 
 import re
 import warnings
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -18,14 +18,21 @@ class SequenceData:
         labels: strings as written ("" where a sequence has none), or None without labels.
         channels: the m channel names.
         named_channels: True if the input names its channels, False if they are numbered here.
+        named_sequences: True if the input holds the ids, False if they are made up here.
         label_kind: "class" or "target" (regression) where the input declares it, else None.
         groups: one string a sequence, such as its person or machine, or None.
-        times: for each sequence, the time of each step, (T,) numbers or datetime64; or None.
+        times: for each sequence, the time of each step, (T,) numbers, datetime64 or
+            timedelta64, and NaN where only other sequences have times; or None.
         step_labels: for each sequence, a string for each step, (T,); or None.
-        metadata: further columns by name, each with one value a sequence.
+        metadata: further columns by name, each with one string a sequence.
         sources: the file that each sequence came from.
         notes: how the input was read, one line a file.
         warnings: what was left out or assumed.
+
+    Examples:
+        >>> data = SequenceData([np.zeros((3, 1)), np.ones((2, 1))], ["a", "b"], None, ["x"])
+        >>> data.take([1])
+        <SequenceData: 1 sequence of 2 steps, 1 channel, no labels>
     """
 
     sequences: list[np.ndarray]
@@ -33,6 +40,7 @@ class SequenceData:
     labels: np.ndarray | None
     channels: list[str]
     named_channels: bool = field(default=False, kw_only=True)
+    named_sequences: bool = field(default=False, kw_only=True)
     label_kind: Literal["class", "target"] | None = field(default=None, kw_only=True)
     groups: np.ndarray | None = field(default=None, kw_only=True)
     times: list[np.ndarray] | None = field(default=None, kw_only=True)
@@ -44,6 +52,34 @@ class SequenceData:
 
     def __repr__(self) -> str:
         return f"<SequenceData: {describe(self)}>"
+
+    def take(self, which: Any) -> Self:
+        """Some of the sequences, with all that belongs to them.
+
+        Args:
+            which: positions, a slice, or one boolean a sequence.
+        """
+        which = which if isinstance(which, slice) or len(which) else slice(0)
+        rows = np.arange(len(self.sequences), dtype=np.int64)[which]
+
+        def pick(items: Any) -> Any:
+            if isinstance(items, np.ndarray):
+                return items[rows]
+            return items and [items[i] for i in rows]
+
+        each = ("sequences", "ids", "labels", "groups", "times", "step_labels", "sources")
+        return replace(
+            self,
+            **{name: pick(getattr(self, name)) for name in each},
+            metadata={name: pick(column) for name, column in self.metadata.items()},
+            notes=list(self.notes),
+            warnings=list(self.warnings),
+        )
+
+
+def is_numeric(sequence: object) -> bool:
+    """Whether an item of `SequenceData.sequences` holds only numbers, unlike text or events."""
+    return isinstance(sequence, np.ndarray) and sequence.dtype.kind == "f"
 
 
 def warn(data: SequenceData) -> SequenceData:

@@ -20,15 +20,15 @@ class Ragged:
 
     @cached_property
     def starts(self) -> np.ndarray:
-        return np.cumsum(self.lengths) - self.lengths
+        return np.cumsum(self.lengths, dtype=np.int64) - self.lengths
 
     def owners(self) -> np.ndarray:
         """The sequence that each row belongs to, (S,)."""
-        return np.repeat(np.arange(len(self)), self.lengths)
+        return np.repeat(np.arange(len(self), dtype=np.int64), self.lengths)
 
     def positions(self) -> np.ndarray:
         """The step of each row within its sequence, (S,)."""
-        return np.arange(len(self.values)) - np.repeat(self.starts, self.lengths)
+        return np.arange(len(self.values), dtype=np.int64) - np.repeat(self.starts, self.lengths)
 
     def index(self, array: np.ndarray) -> Tensor:
         """A host array, on the values' device."""
@@ -73,8 +73,8 @@ class Ragged:
 
 
 def _runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    shifts = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-    return np.arange(len(shifts)) + shifts
+    shifts = np.repeat(starts - (np.cumsum(lengths, dtype=np.int64) - lengths), lengths)
+    return np.arange(len(shifts), dtype=np.int64) + shifts
 
 
 def concatenate(parts: list[Ragged]) -> Ragged:

@@ -18,6 +18,12 @@ def read_text(folder, text, name="data.csv", **options):
     return read(path, **options)
 
 
+def write_all(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
 def values(data):
     """Nested lists by sequence and channel, with None for NaN; one level less for one channel."""
     lists = [np.where(np.isnan(s), None, s).T.tolist() for s in data.sequences]

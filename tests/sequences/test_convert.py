@@ -187,3 +187,14 @@ def test_missing_values_are_dropped_or_interpolated():
         as_ragged([x, x[:1]], missing="drop")
     with pytest.raises(ValueError, match="sequence 1 has no value in channel 0"):
         as_ragged([x, x[:1]], missing="interpolate")
+
+
+def test_mask_keeps_only_the_channels_that_a_sequence_lacks():
+    x = np.array([[1, np.nan], [np.nan, np.inf], [3, np.nan]])
+    found = as_ragged([x, np.ones((1, 2))], missing="mask").values.numpy()
+    np.testing.assert_array_equal(found, [[1, np.nan], [2, np.nan], [3, np.nan], [1, 1]])
+    for missing in ("error", "interpolate"):
+        with pytest.raises(ValueError, match="missing='mask'"):
+            as_ragged([x], missing=missing)
+    with pytest.raises(ValueError, match="sequence 1 is empty"):
+        as_ragged([x, x[1:2]], missing="mask")

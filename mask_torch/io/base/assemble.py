@@ -8,8 +8,9 @@ import numpy as np
 
 from mask_torch.io.base.columns import find
 from mask_torch.io.base.limits import check_shape
+from mask_torch.io.base.numbers import missing_codes
 from mask_torch.io.options import ReadOptions
-from mask_torch.sequences.data import SequenceData, count, listing, quote
+from mask_torch.sequences.data import SequenceData, count, is_numeric, listing, quote
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 
@@ -21,6 +22,7 @@ def assemble(
     ids: Iterable[str] | None = None,
     labels: Iterable[str] | None = None,
     channels: Sequence[str] | None = None,
+    times: list[np.ndarray] | None = None,
     padded: bool = False,
 ) -> SequenceData:
     """Bundle (T, m) arrays. `padded` drops each one's final all-NaN steps.
@@ -36,12 +38,14 @@ def assemble(
         if shortened := sum(len(a) < len(b) for a, b in zip(trimmed, sequences, strict=True)):
             note += f"; empty final steps of {count(shortened, 'sequence')} taken as padding"
         sequences = trimmed
+        times = times and [own[: len(s)] for own, s in zip(times, sequences, strict=True)]
     return SequenceData(
         [np.ascontiguousarray(sequence, dtype=np.float64) for sequence in sequences],
         [] if ids is None else list(ids),
         None if labels is None else np.array(list(labels), dtype=str),
         [f"channel{j + 1}" for j in range(width)] if channels is None else list(channels),
         named_channels=channels is not None,
+        times=times,
         notes=[note],
     )
 
@@ -49,12 +53,13 @@ def assemble(
 def finish(data: SequenceData, source: str, stem: str) -> SequenceData:
     """Record where `data` came from, make up ids from `stem` if it has none, and check it."""
     size = len(data.sequences)
+    data.named_sequences = bool(data.ids)
     data.ids = data.ids or ([stem] if size == 1 else [f"{stem}:{i + 1}" for i in range(size)])
     data.sources = data.sources or [source] * size
     for name, sequence in zip(data.ids, data.sequences, strict=True):
-        if not sequence.size:
+        if not len(sequence):
             raise ValueError(f"sequence {quote(name)} has no values")
-        if sequence.shape[1] != len(data.channels):
+        if isinstance(sequence, np.ndarray) and sequence.shape[1] != len(data.channels):
             raise ValueError(
                 f"sequence {quote(name)} has shape {sequence.shape} and {quote(data.ids[0])} has "
                 f"{data.sequences[0].shape}; if channels come before time, use --channels-first"
@@ -75,9 +80,13 @@ def finish(data: SequenceData, source: str, stem: str) -> SequenceData:
 
 def select(data: SequenceData, options: ReadOptions) -> SequenceData:
     """Apply the column options to a format that has channels but no columns."""
-    for option in ("id", "time", "label", "na"):
-        if getattr(options, option):
-            data.warnings.append(f"has no columns, so --{option} has no effect")
+    elsewhere = ("id", "label") if options.labels else ()
+    for option in ("id", "time", "label", "metadata", "step_labels", "variable", "value"):
+        if getattr(options, option) and option not in elsewhere:
+            data.warnings.append(f"has no columns, so --{option.replace('_', '-')} has no effect")
+    if codes := missing_codes(options.na_texts):
+        for sequence in filter(is_numeric, data.sequences):
+            sequence[np.isin(sequence, codes)] = np.nan
     if options.label == "":
         data.labels, data.label_kind = None, None
     if options.channels is None and options.ignore is None:
@@ -112,40 +121,29 @@ def unify(texts: list[str], warnings: list[str]) -> list[str]:
 def locate(data: SequenceData, test: np.ufunc) -> tuple[str, str] | None:
     """The file, and the sequence, step and channel, of the first value that passes `test`."""
     for source, name, sequence in zip(data.sources, data.ids, data.sequences, strict=True):
-        if (found := test(sequence)).any():
+        if is_numeric(sequence) and (found := test(sequence)).any():
             step, j = np.argwhere(found)[0]
             channel = quote(data.channels[j])
             return source, f"sequence {quote(name)}, step {step + 1}, channel {channel}"
     return None
 
 
-def join(parts: list[SequenceData]) -> SequenceData:
-    """Concatenate finished parts, with their channels in the order of the first named one."""
-    model = next((part for part in parts if part.named_channels), parts[0])
-    kinds = {part.label_kind for part in parts} - {None}
-    if len(kinds) > 1:
-        raise ValueError("some files hold class labels and others regression targets")
-    labels = None
-    if any(part.labels is not None for part in parts):
-        labels = np.concatenate(
-            [np.full(len(part.ids), "") if part.labels is None else part.labels for part in parts]
-        )
-    return SequenceData(
-        [sequence for part in parts for sequence in _aligned(part, model)],
-        [name for part in parts for name in part.ids],
-        labels,
-        model.channels,
-        named_channels=model.named_channels,
-        label_kind=next(iter(kinds), None),
-        sources=[source for part in parts for source in part.sources],
-        notes=[note for part in parts for note in part.notes],
-        warnings=[warning for part in parts for warning in part.warnings],
-    )
+def absent_channel(data: SequenceData) -> str | None:
+    """Words for the first channel of which a sequence has no value at all."""
+    for source, name, sequence in zip(data.sources, data.ids, data.sequences, strict=True):
+        if (
+            is_numeric(sequence)
+            and np.isnan(sequence[0]).any()
+            and (absent := np.isnan(sequence).all(axis=0)).any()
+        ):
+            channel = quote(data.channels[absent.argmax()])
+            return f"{source}: sequence {quote(name)} has only missing values in channel {channel}"
+    return None
 
 
 def with_cautions(data: SequenceData, options: ReadOptions) -> SequenceData:
     """Add the warnings that concern the input as a whole."""
-    if len(data.ids) == 1 and options.layout is None and options.id is None:
+    if len(data.ids) == 1 and not (options.layout or options.step_labels) and options.id is None:
         data.warnings.append(
             "the input is one sequence; if it holds several, name their column with --id, "
             "or choose a --layout"
@@ -154,6 +152,8 @@ def with_cautions(data: SequenceData, options: ReadOptions) -> SequenceData:
         data.warnings.append(f"separate sequences share an id: {listing(shared, 3)}")
     if data.labels is not None and (unlabelled := int((data.labels == "").sum())):
         data.warnings.append(f"no label for {count(unlabelled, 'sequence')}")
+    if data.groups is not None and (ungrouped := int((data.groups == "").sum())):
+        data.warnings.append(f"no group for {count(ungrouped, 'sequence')}")
     names = [] if data.labels is None else list(dict.fromkeys(data.labels.tolist()))
     uses = Counter(map(_look, names))
     alike = [name for name in names if uses[_look(name)] > 1]
@@ -162,23 +162,7 @@ def with_cautions(data: SequenceData, options: ReadOptions) -> SequenceData:
     return data
 
 
-def _aligned(part: SequenceData, model: SequenceData) -> list[np.ndarray]:
-    ours, theirs = part.channels, model.channels
-    if sorted(ours) != sorted(theirs) and len(set(map(_folded, theirs))) == len(theirs):
-        ours, theirs = list(map(_folded, ours)), list(map(_folded, theirs))
-    same_names = sorted(ours) == sorted(theirs)
-    if len(part.channels) != len(model.channels) or (part.named_channels and not same_names):
-        raise ValueError(
-            f"{part.sources[0]} has the channels {listing(part.channels)} but {model.sources[0]} "
-            f"has {listing(model.channels)}; choose common ones with --channels"
-        )
-    if not part.named_channels or ours == theirs:
-        return part.sequences
-    order = [ours.index(name) for name in theirs]
-    return [sequence.take(order, axis=1) for sequence in part.sequences]
-
-
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().strip()
 
 
@@ -187,7 +171,7 @@ def _look(label: str) -> str | float:
     try:
         return float(label)
     except ValueError:
-        return _folded(label)
+        return folded(label)
 
 
 def _trim(sequence: np.ndarray) -> np.ndarray:

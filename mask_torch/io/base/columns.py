@@ -30,3 +30,11 @@ def _find_one(part: str, names: Sequence[str], option: str) -> list[int]:
         known = [name or str(j + 1) for j, name in enumerate(names)]
         raise ValueError(f"--{option}: there is no {quote(part)} among {listing(known, 12)}")
     return found
+
+
+def find_if_there(choice: Columns | None, names: Sequence[str]) -> list[int]:
+    """As `find`, for a choice that may refer to another table."""
+    try:
+        return find(choice, names, "")
+    except ValueError:
+        return []

@@ -6,6 +6,8 @@ from mask_torch.io.base.libraries import unreadable
 from mask_torch.io.base.source import Source
 
 MAX_BYTES = 8 * 2**30
+MAX_UNPACKED = 2 * 2**30
+MAX_MEMBERS = 1_000_000
 MAX_LINE = 2**28
 MAX_STEPS = 1_000_000
 MAX_CHANNELS = 20_000
@@ -18,6 +20,18 @@ def check_bytes(size: int) -> None:
             f"holds {size / 2**30:,.1f} GiB, and the limit for one file is "
             f"{MAX_BYTES / 2**30:g} GiB; split it"
         )
+
+
+def check_unpacked(size: int) -> None:
+    if size > MAX_UNPACKED:
+        raise ValueError(
+            f"unpacks to more than the limit of {MAX_UNPACKED / 2**30:g} GiB; unpack it first"
+        )
+
+
+def check_members(members: int) -> None:
+    if members > MAX_MEMBERS:
+        raise ValueError(f"holds {members:,} files, and the limit is {MAX_MEMBERS:,}")
 
 
 def check_archive(source: Source, kind: str) -> None:

@@ -61,6 +61,11 @@ def parse_number(text: str, decimal: str | None) -> float:
     return float(bare.replace(",", ".")) / (100 if text.endswith("%") else 1)
 
 
+def missing_codes(markers: Iterable[str]) -> list[float]:
+    """The numbers among the user's markers of a missing value."""
+    return [parse_number(t, decimal_mark([t]) or ".") for t in markers if is_number(t)]
+
+
 def to_numbers(column: pd.Series, decimal: str | None, where: Callable[[int], str]) -> np.ndarray:
     """A column as float64. `where` names the place of a row position, for errors."""
     if column.dtype.kind in "biuf":

@@ -1,7 +1,8 @@
 """One file format a module. `READERS` is where a format is registered.
 
-A reader gives a `Table` if its format has columns, and otherwise sequences (see `assemble`). It
-reports bad input as a ValueError, to which the caller adds the file's name.
+A reader takes its bytes from a `Source`, so it serves compressed files and archives too. It gives
+a `Table` if its format has columns, or several by name, and otherwise sequences (see `assemble`).
+It reports bad input as a ValueError, to which the caller adds the file's name.
 """
 
 from collections.abc import Callable
@@ -17,7 +18,8 @@ from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.table import Table
 from mask_torch.sequences.data import SequenceData
 
-Reader = Callable[[Source, ReadOptions], Table | SequenceData]
+Content = Table | dict[str, Table] | SequenceData
+Reader = Callable[[Source, ReadOptions], Content]
 
 READERS: dict[str, Reader] = {
     ".csv": read_delimited,

@@ -51,6 +51,8 @@ class _Dialect:
 def read_delimited(source: Source, options: ReadOptions) -> Table:
     check_text(source, options.encoding)
     dialect = _inspect(source, options)
+    if options.as_text:
+        return _as_text(dialect)
     sample = _head(dialect.rows(), SAMPLE_ROWS + (options.header or 0))
     if dialect.sep == " ":  # a comment sign is no column
         sample = [Row(n, ["# " + c[1], *c[2:]] if c[0] == "#" and c[1:] else c) for n, c in sample]
@@ -96,6 +98,13 @@ def read_delimited(source: Source, options: ReadOptions) -> Table:
     return parse(max(len(top.names or []), *widths), options.decimal)
 
 
+def _as_text(dialect: _Dialect) -> Table:
+    rows = list(dialect.rows())
+    check_bytes(8 * len(rows) * max((len(row.cells) for row in rows), default=0))
+    frame = pd.DataFrame([row.cells for row in rows], dtype=object)
+    return Table(frame, None, lambda i: f"line {rows[i].number}", "text")
+
+
 def _parse(
     dialect: _Dialect, start: int, width: int, text: set[int], decimal: str | None
 ) -> pd.DataFrame:
@@ -129,6 +138,7 @@ def _column_kinds(
     """The columns to keep as written, since they may be ids or labels, and those of numbers."""
     roles = assign(names, options)
     text = {*roles.id, *([] if roles.label is None else [roles.label])}
+    text |= {*roles.group, *roles.metadata, *roles.step_labels}
     numeric = roles.values + roles.time
     if not roles.time:  # the leading columns of a wide table may have no recognised name
         leading = [j for j in roles.values[:3] if any(_is_word(c[j : j + 1]) for c in body[:20])]
@@ -143,7 +153,7 @@ def _is_word(cells: list[str]) -> bool:
 def _inspect(source: Source, options: ReadOptions) -> _Dialect:
     """Choose the separator that leaves the most digits in cells that are numbers."""
     lines = [line[:400] for line in islice(read_lines(source, options.encoding), SAMPLE_ROWS)]
-    lines = [line for line in lines if any(map(str.isdigit, line))][-20:]
+    lines = ([line for line in lines if any(map(str.isdigit, line))] or lines)[-20:]
 
     def rows(sep: str) -> list[list[str]]:
         dialect = _Dialect(source, options.encoding, sep, spaced=True)
@@ -156,6 +166,12 @@ def _inspect(source: Source, options: ReadOptions) -> _Dialect:
         weak = sep == " " and sum(map(len, numbers)) < sum(map(len, rows(sep)))
         return min(total, 0.5) if weak else total
 
+    if options.as_text:  # words, so the separator is the one that most lines have
+        shares = {sep: len(rows(sep)) / max(len(lines), 1) for sep in _SEPARATORS}
+        spaces = shares.pop(" ") == 1 and source.suffix not in (".csv", ".tsv")
+        sep = max(shares, key=shares.__getitem__)
+        sep = sep if shares[sep] > 0.5 else " " if spaces else "\t"
+        return _Dialect(source, options.encoding, sep, spaced=True)
     sep = options.sep or max(
         _SEPARATORS, key=lambda sep: (digits(sep), sep != " " and rows(sep) != [])
     )

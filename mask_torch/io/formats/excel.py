@@ -26,6 +26,8 @@ def read_excel(source: Source, options: ReadOptions) -> Table:
         with book:
             sheet, others = _choose_sheet(book, options.sheet)
             frame = _cells(book, sheet)
+    if options.as_text:
+        return Table(frame, None, lambda index: f"row {index + 1}", f"sheet {quote(sheet)}")
     top = find_header(_sample(frame, SAMPLE_ROWS + (options.header or 0)), options.header, "row")
     # pandas gives "" for an empty cell, and NaN for any error, without saying which.
     if len(errors := np.argwhere(frame.isna().to_numpy()) + 1):

@@ -1,83 +1,148 @@
-"""A folder with one file a sequence. Subfolders give the labels."""
+"""A folder or an archive with one file a sequence, or one a channel."""
 
 import os
-from collections.abc import Callable, Collection
+import re
 from dataclasses import replace
-from pathlib import Path
+from pathlib import PurePath
 
 import numpy as np
 
-from mask_torch.io.base.assemble import join
+from mask_torch.io.base.source import Source
+from mask_torch.io.formats import READERS
 from mask_torch.io.options import ReadOptions
-from mask_torch.sequences.data import SequenceData, count, listing, natural
+from mask_torch.io.parts.channels import side_by_side
+from mask_torch.io.parts.files import read_file
+from mask_torch.io.parts.join import join, said_once
+from mask_torch.io.parts.patterns import NamePattern
+from mask_torch.io.parts.sources import uncompressed
+from mask_torch.sequences.data import SequenceData, count, listing
 
 _NOT_DATA = ("readme", "license", "licence")
+_SPLIT = re.compile(r"(?i)(train|test|val|valid|validation|dev|eval)(ing)?([ _-]?(set|data))?")
+_PERSON = re.compile(
+    r"(?i)(subject|subj|sub|participant|patient|person|user|speaker|[sp])[ _-]?\d+"
+)
 
 
-def read_folder(
-    folder: Path,
-    options: ReadOptions,
-    read_file: Callable[[Path, ReadOptions], SequenceData],
-    suffixes: Collection[str],
-) -> SequenceData:
-    """Read every file below `folder`. Its id is its path there, and its label its own folder."""
-    files: list[Path] = []
-    others: list[Path] = []
-    for path in _walk(folder, frozenset()):
-        known = path.suffix.lower() in suffixes and path.stem.lower() not in _NOT_DATA
-        (files if known else others).append(path)
+def data_files(sources: list[Source]) -> list[Source]:
+    """Those in a known format. A compressed file yields to its unpacked copy."""
+    paths = {source.path for source in sources}
+    return [
+        source
+        for source in sources
+        if (path := uncompressed(source.path)).suffix.lower() in READERS
+        and path.stem.lower() not in _NOT_DATA
+        and (path == source.path or path not in paths)
+    ]
+
+
+def read_folder(root: PurePath, sources: list[Source], options: ReadOptions) -> SequenceData:
+    """Read the files below `root`. A file's id is its path there, and its label its own folder."""
+    files = data_files(sources)
     if not files:
-        raise ValueError(f"{folder}: holds no file that ends in {', '.join(suffixes)}")
-    options = replace(options, layout=options.layout or "long")
-    parts = [read_file(path, options) for path in files]
-    from_folders = options.label is None and any(path.parent != folder for path in files)
-    for path, part in zip(files, parts, strict=True):
-        relative = path.relative_to(folder)
-        name = _printable(relative.as_posix())
-        if len(part.ids) == 1:
-            part.ids = [name]
-        else:
-            part.ids = [f"{name}:{own.removeprefix(path.stem + ':')}" for own in part.ids]
-        if from_folders and part.labels is None:
-            label = "" if path.parent == folder else _printable(path.parent.name)
-            part.labels = np.full(len(part.ids), label)
+        raise ValueError(f"{root}: holds no file that ends in {', '.join(READERS)}")
+    if has_channel_files(options):
+        parts = read_channel_files(files, options)
+    else:
+        long = replace(options, layout=options.layout or "long")
+        parts = {source.path: read_file(source, long) for source in files}
+    paths = [path.relative_to(root) for path in parts]
+    if not _keep_ids(parts, options):
+        for path, part in zip(paths, parts.values(), strict=True):
+            _name_after(path, part)
+    remarks = _label_by_folder(paths, list(parts.values()), options)
 
-    data = join(parts)
-    labels = ", labels from the subfolders where a file has none" if from_folders else ""
-    data.notes = [f"{folder}: {count(len(files), 'file')}{labels}", *_distinct(data.notes, files)]
-    data.warnings = _distinct(data.warnings, files)
-    if several := [part.sources[0] for part in parts if len(part.ids) > 1]:
-        data.warnings.append(f"{folder}: files with several sequences: {listing(several, 3)}")
-    if others:
-        names = [str(path.relative_to(folder)) for path in others]
-        data.warnings.append(f"{folder}: files that are left out: {listing(names)}")
+    data = join(list(parts.values()), options)
+    names = [source.name for source in files]
+    labels = "" if remarks is None else ", labels from the subfolders where a file has none"
+    data.notes = [f"{root}: {count(len(files), 'file')}{labels}", *said_once(data.notes, names)]
+    data.warnings = said_once(data.warnings, names)
+    remarks = remarks or []
+    several = [part.sources[0] for part in parts.values() if len(part.ids) > 1]
+    if several and len(parts) > 1 and options.files is None:
+        remarks.append(
+            f"files with several sequences: {listing(several, 3)}; if each file holds one channel "
+            "of them, use --files channels"
+        )
+    if others := sorted({s.path for s in sources} - {s.path for s in files}):
+        remarks.append(
+            f"files that are left out: {listing([str(p.relative_to(root)) for p in others])}"
+        )
+    data.warnings += [f"{root}: {remark}" for remark in remarks]
     return data
 
 
-def _walk(folder: Path, above: frozenset[Path]) -> list[Path]:
-    """Files in natural order, without hidden ones and the litter of archivers and editors."""
-    if (real := folder.resolve()) in above:
-        raise ValueError(f"{folder}: is a link to a folder that holds it")
-    entries = [p for p in folder.iterdir() if not p.name.startswith((".", "~$", "__MACOSX"))]
-    files = []
-    for path in sorted(entries, key=lambda entry: natural(entry.name)):
-        files += _walk(path, above | {real}) if path.is_dir() else [path]
-    return files
+def has_channel_files(options: ReadOptions) -> bool:
+    fields = NamePattern(options.name_pattern).fields if options.name_pattern else []
+    return options.files == "channels" or "channel" in fields
+
+
+def read_channel_files(files: list[Source], options: ReadOptions) -> dict[PurePath, SequenceData]:
+    """Put side by side the files of each folder, or those that differ only in their {channel}."""
+    pattern = NamePattern(options.name_pattern) if options.name_pattern else None
+    sets: dict[PurePath, dict[str, SequenceData]] = {}
+    for source in files:
+        path = uncompressed(source.path)
+        if pattern and "channel" in pattern.fields:
+            channel, place = pattern.match(source.name)["channel"], pattern.without_channel(path)
+        else:
+            channel, place = path.stem, path.parent / "*"
+        if channel in sets.setdefault(place, {}):
+            raise ValueError(f"{source.name}: another file holds the channel {channel!r} too")
+        sets[place][channel] = read_file(source, options)
+    return {place: side_by_side(channels) for place, channels in sets.items()}
+
+
+def _keep_ids(parts: dict[PurePath, SequenceData], options: ReadOptions) -> bool:
+    """Whether the ids in the files serve as they are: other files must refer to them."""
+    ids = [name for part in parts.values() for name in part.ids]
+    own = all(part.named_sequences for part in parts.values()) and len(set(ids)) == len(ids)
+    return own and (options.labels is not None or has_channel_files(options))
+
+
+def _name_after(path: PurePath, part: SequenceData) -> None:
+    name = _printable(path.as_posix()).removesuffix("/*")
+    if len(part.ids) == 1:
+        part.ids = [name]
+    else:
+        own = part.ids if part.named_sequences else range(1, len(part.ids) + 1)
+        part.ids = [f"{name}:{each}".removeprefix("*:") for each in own]
+
+
+def _label_by_folder(
+    paths: list[PurePath], parts: list[SequenceData], options: ReadOptions
+) -> list[str] | None:
+    """Give each part without labels the name of its folder, and return what speaks against it."""
+    pattern = options.name_pattern or ""
+    elsewhere = options.labels is not None or "{label" in pattern or "/" in pattern
+    if options.label is not None or elsewhere:
+        return None
+    # The folder of a single sequence's channels is named after that sequence.
+    folders = [
+        path.parent.parent if path.name == "*" and len(part.ids) == 1 else path.parent
+        for path, part in zip(paths, parts, strict=True)
+    ]
+    bare = [k for k, part in enumerate(parts) if part.labels is None]
+    if not any(folders[k].name for k in bare):
+        return None
+    for k in bare:
+        parts[k].labels = np.full(len(parts[k].ids), _printable(folders[k].name))
+
+    names = list(dict.fromkeys(folders[k].name for k in bare))
+    taken = f"the labels are the folders {listing(names, 3)}"
+    for level in range(2, max(len(folder.parts) for folder in folders) + 1):
+        above = list(dict.fromkeys(f.parts[-level] for f in folders if len(f.parts) >= level))
+        if len(above) > 1 and not all(map(_SPLIT.fullmatch, above)):
+            between = "*/" * (level - 2)
+            tail = "/*" * (len(paths[0].parts) - len(folders[0].parts))
+            return [
+                f"{taken}, not {listing(above, 3)} above them; choose with --name-pattern "
+                f"'{{label}}/{between}{{group}}{tail}' or '{{group}}/{between}{{label}}{tail}'"
+            ]
+    if all(map(_SPLIT.fullmatch, names)) or all(map(_PERSON.fullmatch, names)):
+        return [f"{taken}; if these are no classes, use --name-pattern '{{group}}/*'"]
+    return []
 
 
 def _printable(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")
-
-
-def _distinct(messages: list[str], files: list[Path]) -> list[str]:
-    """Say once what holds for many files."""
-    known = {str(path) for path in files}
-    grouped: dict[str, list[str]] = {}
-    for message in messages:
-        cuts = (i for i in range(len(message)) if message.startswith(": ", i))
-        cut = next(i for i in cuts if message[:i] in known)
-        grouped.setdefault(message[cut + 2 :], []).append(message[:cut])
-    return [
-        f"{paths[0]}{f' and {len(paths) - 1:,} more' if paths[1:] else ''}: {text}"
-        for text, paths in grouped.items()
-    ]

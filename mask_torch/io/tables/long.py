@@ -39,9 +39,19 @@ def read_long(table: Table, roles: Roles, options: ReadOptions) -> SequenceData:
     ]
     if merged := len(groups) - len(steps.groups):
         parts.append(f"{merged:,} repeated times merged ({options.repeats})")
-    sequences = np.split(steps.values, np.flatnonzero(np.diff(steps.groups)) + 1)
+    cuts = np.flatnonzero(np.diff(steps.groups)) + 1
+    sequences = np.split(steps.values, cuts)
     note = f"long table, {table.note}; {'; '.join(parts)}"
-    return assemble(sequences, note, ids=ids if roles.id else None, labels=labels, channels=names)
+    data = assemble(sequences, note, ids=ids if roles.id else None, labels=labels, channels=names)
+    if times is not None:
+        data.times = np.split(times[steps.rows], cuts)
+    for j in roles.group:
+        data.groups = np.array(_labels(table, j, groups, ids), dtype=str)
+    for j in roles.metadata:
+        data.metadata[table.names[j]] = np.array(_labels(table, j, groups, ids), dtype=str)
+    for j in roles.step_labels:
+        data.step_labels = np.split(np.array(table.cells(j), dtype=str)[steps.rows], cuts)
+    return data
 
 
 def read_times(

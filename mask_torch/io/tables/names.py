@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from mask_torch.io.base.columns import find
+from mask_torch.io.base.columns import find, find_if_there
 from mask_torch.io.options import ReadOptions
 from mask_torch.sequences.data import listing, quote
 
@@ -47,6 +47,9 @@ class Roles:
     time: list[int]
     label: int | None
     values: list[int]  # those of --channels, or else all that have no other role
+    group: list[int] = field(default_factory=list)
+    metadata: list[int] = field(default_factory=list)
+    step_labels: list[int] = field(default_factory=list)
 
 
 def plain(name: str) -> str:
@@ -75,9 +78,21 @@ def is_index(name: str) -> bool:
 
 def assign(names: Sequence[str], options: ReadOptions) -> Roles:
     """Give the columns their roles: as the options say, and otherwise by their names."""
+    elsewhere = ("label", "group") if options.labels else ("group",) if options.name_pattern else ()
     given = {
-        option: find(getattr(options, option), names, option)
-        for option in ("id", "time", "label", "channels", "ignore")
+        option: find_if_there(getattr(options, option), names)
+        if option in elsewhere
+        else find(getattr(options, option), names, option.replace("_", "-"))
+        for option in (
+            "id",
+            "time",
+            "label",
+            "channels",
+            "ignore",
+            "group",
+            "metadata",
+            "step_labels",
+        )
     }
     if len(given["label"]) > 1:
         raise ValueError("--label takes one column")
@@ -92,12 +107,22 @@ def assign(names: Sequence[str], options: ReadOptions) -> Roles:
         if getattr(options, role) is None:
             ranks = {j: rank for j, (suggested, rank) in free.items() if suggested == role}
             given[role] = _choose(role, ranks, names)
+    if options.id is None and given["group"] and not given["id"]:
+        given["id"] = given["group"]
     keys = {*given["id"], *given["time"], *given["label"]}
     values = given["channels"] or [j for j in free if j not in keys]
     if not values and options.label is None:  # forecasting tools call the values "target"
         values, given["label"] = given["label"], []
     values = [j for j in values if j not in given["ignore"]]
-    return Roles(given["id"], given["time"], next(iter(given["label"]), None), values)
+    return Roles(
+        given["id"],
+        given["time"],
+        next(iter(given["label"]), None),
+        values,
+        given["group"],
+        given["metadata"],
+        given["step_labels"],
+    )
 
 
 def _choose(role: str, ranks: dict[int, int], names: Sequence[str]) -> list[int]:

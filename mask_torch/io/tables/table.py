@@ -6,7 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from mask_torch.io.base.numbers import decimal_mark, is_missing, is_number, parse_number, to_numbers
+from mask_torch.io.base.numbers import (
+    decimal_mark,
+    is_missing,
+    is_number,
+    missing_codes,
+    to_numbers,
+)
 from mask_torch.sequences.data import listing, quote
 
 
@@ -97,7 +103,7 @@ class Table:
                 if not str(error).endswith("is not a number"):
                     raise
                 raise ValueError(f"{error}; {self._advice(columns[k], columns)}") from None
-        if codes := [parse_number(t, decimal_mark([t]) or ".") for t in self.na if is_number(t)]:
+        if codes := missing_codes(self.na):
             values[np.isin(values, codes)] = np.nan
         return values
 

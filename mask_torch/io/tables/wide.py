@@ -106,7 +106,7 @@ def _leading_role(
 ) -> str | None:
     """The role of a column before the steps, whose name does not give it away."""
     may_be_id = options.id is None and not taken[0]
-    may_be_label = options.label is None and not taken[1]
+    may_be_label = options.label is None and options.labels is None and not taken[1]
     if not (may_be_id or may_be_label):
         return None
     cells = table.cells(j)

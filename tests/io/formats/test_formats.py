@@ -13,7 +13,7 @@ import pytest
 
 from mask_torch.io.base import libraries
 from mask_torch.io.frames import from_frame
-from tests.io.helpers import labels, read, read_text, values
+from tests.io.helpers import labels, read, read_text, values, write_all
 
 COLUMNS = {
     "id": ["007", "b", "007"],
@@ -187,12 +187,6 @@ def test_pickles_are_not_loaded(tmp_path, save, name):
     with pytest.raises(ValueError, match="holds Python objects"):
         read(tmp_path / name)
     assert not (tmp_path / "sprung").exists()
-
-
-def write_all(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text(text)
 
 
 def test_a_folder(tmp_path):

@@ -1,0 +1,100 @@
+"""Files, or sheets, that each hold some channels of the same sequences."""
+
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from mask_torch.io.base.limits import check_shape
+from mask_torch.sequences.data import SequenceData, count, is_numeric, listing, quote
+
+
+def side_by_side(parts: dict[str, SequenceData]) -> SequenceData:
+    """Match sequences by id, or else by position, and steps by time, or else by position.
+
+    The keys of `parts` name the channels.
+    """
+    first = next(iter(parts.values()))
+    if not all(is_numeric(s) for part in parts.values() for s in part.sequences):
+        raise ValueError(f"{first.sources[0]}: only numbers can be joined as channels")
+    ordered = {name: _in_order_of(first, part, name) for name, part in parts.items()}
+    timed = all(part.times is not None for part in parts.values())
+    sequences, times = [], []
+    for i, name in enumerate(first.ids):
+        blocks = [part.sequences[i] for part in ordered.values()]
+        stamps = [part.times[i] for part in ordered.values() if part.times is not None]
+        if timed and not all(np.array_equal(stamps[0], other) for other in stamps):
+            blocks, stamps = _on_common_times(blocks, stamps, first.sources[0])
+        if len({len(block) for block in blocks}) > 1:
+            sizes = ", ".join(
+                f"{quote(k)} has {len(b)}" for k, b in zip(parts, blocks, strict=True)
+            )
+            raise ValueError(
+                f"{first.sources[0]}: the channels of sequence {quote(name)} differ in length "
+                f"({sizes}), and have no times to align them by; if one file holds the labels, "
+                "name it with --labels"
+            )
+        sequences.append(np.hstack(blocks))
+        times += stamps[:1]
+
+    channels = [
+        name if len(part.channels) == 1 else f"{name} {channel}"
+        for name, part in parts.items()
+        for channel in part.channels
+    ]
+    check_shape(0, len(channels))
+    data = replace(first, sequences=sequences, channels=channels, named_channels=True)
+    data.times = times or None
+    for name, part in ordered.items():
+        if data.labels is None:
+            data.labels = part.labels
+        elif part.labels is not None and (other := part.labels != data.labels).any():
+            raise ValueError(
+                f"{part.sources[0]}: sequence {quote(first.ids[other.argmax()])} has another label "
+                f"in {quote(name)} than in {quote(next(iter(parts)))}; if the first column holds "
+                'values, use --label ""'
+            )
+        data.groups = part.groups if data.groups is None else data.groups
+        data.metadata = part.metadata | data.metadata
+    if data.step_labels and [*map(len, data.step_labels)] != [*map(len, sequences)]:
+        raise ValueError(f"{first.sources[0]}: --step-labels needs the same times in each channel")
+    data.notes = [note for part in parts.values() for note in part.notes]
+    data.warnings = [warning for part in parts.values() for warning in part.warnings]
+    return data
+
+
+def _in_order_of(first: SequenceData, part: SequenceData, name: str) -> SequenceData:
+    if first.named_sequences and part.named_sequences and first.ids != part.ids:
+        position = {own: i for i, own in enumerate(part.ids)}
+        if strays := sorted(set(first.ids) ^ set(position)):
+            raise ValueError(
+                f"{part.sources[0]}: {quote(name)} and the channel before it differ in the ids "
+                f"{listing(strays)}"
+            )
+        if len(position) == len(part.ids) == len(first.ids):
+            return part.take([position[own] for own in first.ids])
+        raise ValueError(f"{part.sources[0]}: ids repeat, so they cannot match the channels")
+    if len(part.ids) != len(first.ids):
+        raise ValueError(
+            f"{part.sources[0]}: {quote(name)} has {count(len(part.ids), 'sequence')} but "
+            f"{first.sources[0]} has {len(first.ids):,}; if one file holds the labels, name it "
+            "with --labels"
+        )
+    return part
+
+
+def _on_common_times(
+    blocks: list[np.ndarray], stamps: list[np.ndarray], source: str
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    kinds = {own.dtype.kind if own.dtype.kind in "mM" else "f" for own in stamps}
+    if len(kinds) > 1 or any((own[1:] <= own[:-1]).any() for own in stamps):
+        raise ValueError(
+            f"{source}: channels with different times can be aligned only if those are of one kind "
+            'and rise; merge repeats with --repeats mean, or align by row with --time ""'
+        )
+    union = reduce(np.union1d, stamps)
+    check_shape(len(union), 0)
+    widened = [np.full((len(union), block.shape[1]), np.nan) for block in blocks]
+    for wide, block, own in zip(widened, blocks, stamps, strict=True):
+        wide[np.searchsorted(union, own)] = block
+    return widened, [union]
