@@ -7,6 +7,9 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from mask_torch.datasets import make_ode_sequences
+    from mask_torch.encoders.audio import AudioFrames
+    from mask_torch.encoders.symbols import Symbols
+    from mask_torch.encoders.text import TextTokens
     from mask_torch.estimators.classifier import RNTKClassifier
     from mask_torch.estimators.features import RNTKFeatures
     from mask_torch.estimators.isomap import RNTKIsomap
@@ -37,6 +40,9 @@ _HOMES = {
     "RNTKClassifier": "estimators.classifier",
     "RNTKRegressor": "estimators.regressor",
     "RNTKFeatures": "estimators.features",
+    "AudioFrames": "encoders.audio",
+    "Symbols": "encoders.symbols",
+    "TextTokens": "encoders.text",
     "write_gram": "storage.gram",
     "save": "storage.models",
     "load": "storage.models",
@@ -50,6 +56,7 @@ __all__ = [
     "RNTK",
     "RNTKPCA",
     "RNTKTSNE",
+    "AudioFrames",
     "RNTKClassifier",
     "RNTKFeatures",
     "RNTKIsomap",
@@ -58,6 +65,8 @@ __all__ = [
     "RNTKRegressor",
     "SequenceData",
     "SequenceKernel",
+    "Symbols",
+    "TextTokens",
     "from_frame",
     "load",
     "make_ode_sequences",

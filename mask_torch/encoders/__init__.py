@@ -1,0 +1,1 @@
+"""Audio, symbols and text as numeric steps."""

@@ -1,0 +1,124 @@
+"""A Hugging Face model and its tokenizer, behind the few calls that `TextTokens` needs."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_BATCH_TOKENS = 1024
+_MOST_TOKENS = 512  # at once: attention is quadratic, and few models were trained on more
+
+
+class Pretrained:
+    """A model from the hub or a folder. Code that comes with a model is never run.
+
+    Attributes:
+        depth: the number of layers.
+        hash: the SHA-256 of the weights and the vocabulary.
+    """
+
+    def __init__(self, name: str, revision: str | None) -> None:
+        if find_spec("transformers") is None:
+            raise ValueError("encoding text needs the extra [text]: pip install transformers")
+        from transformers import AutoModel, AutoTokenizer
+
+        place = str(Path(name).expanduser()) if name.startswith("~") else name
+        options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+        try:
+            with _quietly():
+                model, report = AutoModel.from_pretrained(
+                    place, dtype=torch.float32, output_loading_info=True, **options
+                )
+                self.tokenizer = AutoTokenizer.from_pretrained(place, **options)
+        except Exception as error:  # the clients raise many kinds, for a network or a damaged file
+            cause = " ".join(str(error).split())[:200]
+            raise ValueError(
+                f"cannot load the text model {name!r} ({cause}). Without a network, copy the "
+                "model's folder from a machine that has one, and give its path as "
+                "TextTokens(model=FOLDER) or --text-model FOLDER"
+            ) from error
+        if not self.tokenizer.is_fast or len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
+            raise ValueError(f"the text model {name!r} needs a tokenizer.json")
+        self.hash = _hash(model, set(report["missing_keys"]), self.tokenizer.get_vocab())
+        self.network = model.get_encoder() if model.config.is_encoder_decoder else model
+        self.depth = model.config.num_hidden_layers
+        positions = getattr(model.config, "max_position_embeddings", None) or _MOST_TOKENS
+        self.limit = min(self.tokenizer.model_max_length, positions, _MOST_TOKENS)
+
+    def channels(self, layers: list[int]) -> int:
+        """The size of a token's vector. Some models have an input table narrower than the rest."""
+        table = self.network.get_input_embeddings()
+        return self.network.config.hidden_size if any(layers) else table.embedding_dim
+
+    def windows(self, texts: list[str]) -> list[list[Any]]:
+        """For each text, its `tokenizers.Encoding`s: consecutive, and each within the limit."""
+        encoded = self.tokenizer(
+            texts, truncation=True, max_length=self.limit, return_overflowing_tokens=True
+        )
+        windows: list[list[Any]] = [[] for _ in texts]
+        owners = encoded["overflow_to_sample_mapping"]
+        for owner, window in zip(owners, encoded.encodings, strict=True):
+            if not all(window.special_tokens_mask):
+                windows[owner].append(window)
+        return windows
+
+    def vectors(self, windows: list[Any], layers: list[int]) -> list[np.ndarray]:
+        """For each window, (tokens, channels), without the markers that the tokenizer added."""
+        by_length = defaultdict(list)  # so that nothing is padded
+        for number, window in enumerate(windows):
+            by_length[len(window)].append(number)
+        found = {}
+        for length, numbers in by_length.items():
+            size = max(1, _BATCH_TOKENS // length)
+            for first in range(0, len(numbers), size):
+                batch = numbers[first : first + size]
+                outputs = self._outputs(torch.tensor([windows[i].ids for i in batch]), layers)
+                for i, output in zip(batch, outputs.numpy(), strict=True):
+                    found[i] = output[np.equal(windows[i].special_tokens_mask, 0)]
+        return [found[number] for number in range(len(windows))]
+
+    @torch.no_grad()
+    def _outputs(self, ids: Tensor, layers: list[int]) -> Tensor:
+        """Each token's mean vector over `layers`, each first scaled to a mean square of 1."""
+        states = [self.network.get_input_embeddings()(ids)]
+        if any(layers):
+            mask = torch.ones_like(ids)
+            outputs = self.network(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+            states += outputs.hidden_states[1:]
+        units = [torch.nn.functional.normalize(states[layer], dim=-1) for layer in layers]
+        return torch.stack(units).mean(dim=0) * units[0].shape[-1] ** 0.5
+
+
+def _hash(model: torch.nn.Module, missing: set[str], vocabulary: dict[str, int]) -> str:
+    # Weights that the file lacks are drawn at random, and names change between library versions.
+    digests = sorted(
+        hashlib.sha256(weights.detach().contiguous().numpy()).digest()
+        for name, weights in model.named_parameters()
+        if name not in missing
+    )
+    words = json.dumps(vocabulary, sort_keys=True).encode()
+    return hashlib.sha256(b"".join(digests) + words).hexdigest()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without the loader's progress bar and its report on the unused prediction head."""
+    from transformers.utils import logging
+
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()
