@@ -1,10 +1,12 @@
 """The maximum mean discrepancy between two sets of sequences."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from mask_torch.kernel import opaque
 from mask_torch.kernel.module import RNTK
 from mask_torch.sequences.convert import as_ragged, check_channels
 from mask_torch.sequences.ragged import concatenate
@@ -31,19 +33,26 @@ def mmd(
     Returns:
         A differentiable scalar.
     """
-    x = as_ragged(X, lengths, channels_first=channels_first)
-    y = as_ragged(Y, y_lengths, channels_first=channels_first)
-    check_channels(x, y)
-    if unbiased and min(len(x), len(y)) < 2:
+    kernel = RNTK(normalize=True) if kernel is None else kernel
+    if opaque.accepts(X, Y):
+        call = partial(kernel, channels_first=channels_first)
+        blocks = [call(X, lengths=lengths), call(Y, lengths=y_lengths)]
+        blocks.append(call(X, Y, lengths=lengths, y_lengths=y_lengths))
+    else:
+        x = as_ragged(X, lengths, channels_first=channels_first)
+        y = as_ragged(Y, y_lengths, channels_first=channels_first)
+        check_channels(x, y)
+        gram, n = kernel(concatenate([x, y])), len(x)
+        blocks = [gram[:n, :n], gram[n:, n:], gram[:n, n:]]
+    dtype = blocks[2].dtype
+    xx, yy, xy = (block.to(torch.promote_types(dtype, torch.float32)) for block in blocks)
+    if unbiased and min(xy.shape) < 2:
         raise ValueError("the unbiased discrepancy needs at least two sequences in each set")
-    gram = (RNTK(normalize=True) if kernel is None else kernel)(concatenate([x, y]))
-    dtype, n = gram.dtype, len(x)
-    gram = gram.to(torch.promote_types(dtype, torch.float32))
 
     def within(block: Tensor) -> Tensor:
         if not unbiased:
             return block.mean()
         return (block.sum() - block.diagonal().sum()) / (block.numel() - len(block))
 
-    result = within(gram[:n, :n]) + within(gram[n:, n:]) - 2 * gram[:n, n:].mean()
+    result = within(xx) + within(yy) - 2 * xy.mean()
     return (result if unbiased else result.clamp_min(0)).to(dtype)

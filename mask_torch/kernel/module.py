@@ -2,6 +2,7 @@
 
 import math
 import sys
+from ast import literal_eval
 from functools import reduce
 from typing import Any, NamedTuple, Self, cast
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mask_torch.checks import check_choice, check_count, check_flag, check_number
-from mask_torch.kernel import backends, finish
+from mask_torch.kernel import backends, finish, opaque
 from mask_torch.kernel.covariances import step_covariances
 from mask_torch.kernel.recursion import step_cells
 from mask_torch.kernel.settings import (
@@ -25,10 +26,11 @@ from mask_torch.kernel.settings import (
 )
 from mask_torch.kernel.steps import Steps, step_features
 from mask_torch.resources import protect_forks, require_memory
-from mask_torch.sequences.convert import as_ragged, check_channels, widest_float
+from mask_torch.sequences.convert import as_ragged, check_channels, float_type, widest_float
 from mask_torch.sequences.ragged import Ragged, is_vmapped
 
 _FLOAT32_MEMORY = 256  # steps
+_SETTINGS = ("readout", "activation", "n_layers", "bidirectional", "kind", "normalize", "backend")
 
 
 class Encoded(NamedTuple):
@@ -240,13 +242,7 @@ class RNTK(nn.Module):
         rest = [f"{name}={getattr(self, name)!r}" for name in [*names, "learnable", "backend"]]
         return ", ".join([f"{name}={sigma.item():.4g}" for name, sigma in sigmas] + rest)
 
-    def _call(self, *args: Any, **options: bool) -> Tensor:
-        if torch.compiler.is_compiling():
-            # The work is planned from the lengths, which a compiled graph cannot see.
-            return torch.compiler.disable(self._evaluate)(*args, **options)
-        return self._evaluate(*args, **options)
-
-    def _evaluate(
+    def _call(
         self,
         X: Any,
         Y: Any,
@@ -255,6 +251,37 @@ class RNTK(nn.Module):
         channels_first: bool,
         paired: bool = False,
         distance: bool = False,
+    ) -> Tensor:
+        arguments = X, Y, lengths, y_lengths, channels_first, paired, distance
+        if not torch.compiler.is_compiling():
+            return self._evaluate(*arguments)
+        if X is None or not opaque.accepts(X, Y):
+            return torch.compiler.disable(self._evaluate)(*arguments)
+        if Y is X and y_lengths is lengths:
+            Y = y_lengths = None
+        other = X if Y is None else Y
+        settings, sigmas = as_operands(self, X.device)
+        return opaque.call(
+            "RNTK",
+            f"{settings}|{channels_first}|{paired}|{distance}",
+            (X.shape[0],) if paired else (X.shape[0], other.shape[0]),
+            torch.promote_types(float_type(X), float_type(other)),
+            X=X,
+            Y=Y,
+            lengths=lengths,
+            y_lengths=y_lengths,
+            sigmas=sigmas,
+        )
+
+    def _evaluate(
+        self,
+        X: Any,
+        Y: Any,
+        lengths: Any,
+        y_lengths: Any,
+        channels_first: bool,
+        paired: bool,
+        distance: bool,
     ) -> Tensor:
         if isinstance(X, Encoded) or isinstance(Y, Encoded):
             return self._compare(_encoded_inputs(X, Y, paired), paired, distance)
@@ -337,6 +364,28 @@ class RNTK(nn.Module):
         check_flag("normalize", self.normalize)
         layers = check_count("n_layers", self.n_layers)
         return Cell(layers, self.activation == "erf", self.kind == "ntk", self.readout == "last")
+
+
+def as_operands(kernel: RNTK, device: torch.device) -> tuple[str, Tensor]:
+    """A kernel in the types that `opaque.call` takes: its settings, and its sigmas (4,)."""
+    kernel.cell()
+    settings = " ".join([f"{getattr(kernel, name)}" for name in _SETTINGS])
+    return settings, torch.stack(list(kernel._sigmas(device)))
+
+
+def from_operands(settings: str, sigmas: Tensor) -> RNTK:
+    """The inverse of `as_operands`. Gradients flow from the kernel to `sigmas`."""
+    values = [word if word.islower() else literal_eval(word) for word in settings.split()]
+    kernel = RNTK(**dict(zip(_SETTINGS, values, strict=True)))
+    vars(kernel).update(zip(SIGMAS, sigmas, strict=True))
+    return kernel
+
+
+@opaque.register("RNTK")
+def _compiled_call(settings: str, X: Tensor, sigmas: Tensor, **optional: Tensor) -> Tensor:
+    settings, *flags = settings.split("|")
+    rest = map(optional.get, ["Y", "lengths", "y_lengths"])
+    return from_operands(settings, sigmas)._evaluate(X, *rest, *map(literal_eval, flags))
 
 
 def _inputs(

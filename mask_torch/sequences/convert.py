@@ -67,7 +67,7 @@ def _as_floats(item: Any, name: str) -> Tensor | np.ndarray:
     if isinstance(item, Tensor):
         if item.is_complex():
             raise ValueError(f"Complex data not supported: {name} has dtype {item.dtype}")
-        return item if item.is_floating_point() else item.to(widest_float(item.device))
+        return item.to(float_type(item))
     try:
         array = np.asanyarray(item)
         if array.dtype.kind in "biuO" or (array.dtype.kind == "f" and array.itemsize > 8):
@@ -90,6 +90,11 @@ def _as_tensor(array: Tensor | np.ndarray) -> Tensor:
 
 def widest_float(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64
+
+
+def float_type(tensor: Tensor) -> torch.dtype:
+    """The dtype that `as_ragged` gives to a tensor's values."""
+    return tensor.dtype if tensor.is_floating_point() else widest_float(tensor.device)
 
 
 def _from_padded(padded: Tensor, lengths: Any, channels_first: bool) -> Ragged:

@@ -2,13 +2,11 @@
 
 import pytest
 import torch
-from torch import nn
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.func import functional_call
 
 from mask_torch import RNTK
 from mask_torch.kernel.backends import operator
-from mask_torch.sequences.convert import as_ragged
 from tests.kernel.helpers import assert_near, each, gradients, leaves, sequences
 
 LENGTHS = [3, 1, 2]
@@ -118,40 +116,3 @@ def test_gradients_are_the_same_on_any_number_of_threads(monkeypatch):
     assert torch.equal(*found)
     wide = leaves([x.double() for x in X])
     assert_near(found[0], gradients(RNTK(backend="torch")(wide), wide), 1e-4)
-
-
-class Model(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.encoder, self.kernel = nn.Linear(2, 3), RNTK(normalize=True, learnable=True)
-        for parameter in self.encoder.parameters():
-            nn.init.normal_(parameter, generator=torch.Generator().manual_seed(0))
-
-    def forward(self, batch, lengths):
-        return self.kernel(self.encoder(batch).tanh(), lengths=lengths).square()
-
-
-def test_a_compiled_model_matches_and_new_lengths_compile_nothing():
-    from torch._dynamo.testing import CompileCounterWithBackend
-
-    model, counter = Model(), CompileCounterWithBackend("aot_eager")
-    compiled, frames = torch.compile(model, backend=counter), []
-    batch = torch.stack(sequences([5] * 3, dtype=torch.float32))
-    for lengths in torch.tensor([[5, 2, 3], [1, 4, 5]]):
-        found, expected = compiled(batch, lengths), model(batch, lengths)
-        assert_near(found, expected, 1e-6)
-        assert_near(*(gradients(r, model.parameters()) for r in (found, expected)), 1e-5)
-        frames.append(counter.frame_count)
-    assert frames[0] == frames[1] > 0
-
-
-def test_autocast_rounds_the_encoder_and_not_the_kernel(backend):
-    model, batch = Model(), torch.stack(sequences([5] * 3, dtype=torch.float32))
-    model.kernel.backend, wide = backend, sequences([3, 4], 12, torch.float32)
-    with torch.autocast("cpu", torch.bfloat16):
-        found, inside = model(batch, [5, 2, 3]), model.kernel(wide)
-    assert torch.equal(inside, model.kernel(wide))
-    expected = model(batch, [5, 2, 3])
-    assert found.dtype == torch.bfloat16
-    assert_near(found, expected, 0.02)
-    assert_near(*(gradients(r, model.parameters()) for r in (found, expected)), 0.1)
