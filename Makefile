@@ -4,13 +4,20 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 demo: .venv/installed
 	$(BIN)/mask-torch demo -o results
 
 test: .venv/installed-test
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+# The quick tests, on the lowest version that pyproject.toml allows of each dependency.
+QUICK ?= tests/kernel tests/sequences tests/storage tests/io tests/test_gpytorch.py \
+	tests/estimators/test_methods.py tests/plots/test_pictures.py tests/cli/test_commands.py
+
+test-lowest: .venv-lowest/installed
+	OMP_NUM_THREADS=1 .venv-lowest/bin/python -m pytest $(QUICK) $(ARGS)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
@@ -25,4 +32,12 @@ lint: .venv/installed-test
 
 .venv/installed-test: .venv/installed
 	$(BIN)/pip install --quiet -e ".[test]"
+	touch $@
+
+# Without the extra "triton": each build of torch pins its own Triton.
+.venv-lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/pip install --quiet uv pytest hypothesis
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
+		-e . -r pyproject.toml $(addprefix --extra ,parquet xlsx gpytorch dask)
 	touch $@
