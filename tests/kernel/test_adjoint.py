@@ -8,7 +8,6 @@ from torch.autograd import gradcheck
 from mask_torch import RNTK
 from mask_torch.kernel import backends
 from mask_torch.kernel.backends import torch_ops
-from mask_torch.sequences.convert import as_ragged
 from tests.kernel.helpers import GRADIENT_TOLERANCE, assert_near, each, gradients, leaves, sequences
 from tests.kernel.test_contract import CALLS, assert_gradients_match_autograd
 
@@ -57,10 +56,10 @@ def test_erf_far_from_its_bend(factor):
 
 
 def sums(kernel, X, Y, pairing, backend, dtype=torch.float64):
-    x, y = (kernel._steps(as_ragged(side), dtype).features for side in (X, Y))
+    x, y = (kernel.encode(side, precision=dtype).steps.features for side in (X, Y))
     if backend == "autograd":
-        return torch_ops.forward(x, y, pairing, kernel._cell())
-    return backends.cell_sums(x, y, pairing, kernel._cell(), backend)
+        return torch_ops.forward(x, y, pairing, kernel.cell())
+    return backends.cell_sums(x, y, pairing, kernel.cell(), backend)
 
 
 @each({}, {"readout": "last", "bidirectional": True}, ARCHITECTURES[1], ARCHITECTURES[4])

@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import mask_torch
 from mask_torch import RNTK, resources
+from mask_torch.kernel import steps
 from mask_torch.kernel.backends import torch_ops
 from mask_torch.kernel.backends.fused_cpu import primal, schedule
 from tests.kernel.helpers import assert_near, sequences
@@ -80,7 +81,7 @@ def test_the_torch_back_end_pads_nothing_to_the_longest(monkeypatch):
 
 
 def test_a_matrix_that_cannot_fit_is_refused_before_any_work(backend, monkeypatch):
-    monkeypatch.setattr(RNTK, "_steps", None)
+    monkeypatch.setattr(steps, "run_layers", None)
     with pytest.raises(MemoryError, match=r"16,000\.0 GB.*n_landmarks") as caught:
         RNTK(backend=backend)(torch.ones(2_000_000, 1))
     assert isinstance(caught.value, ValueError)
