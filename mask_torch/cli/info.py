@@ -51,14 +51,8 @@ def _report(data: SequenceData) -> Iterator[str]:
     if data.metadata:
         yield f"Kept beside the data: {listing(list(data.metadata))}"
 
-    rows: list[tuple[object, ...]] = []
-    for name, column in zip(data.channels, np.concatenate(data.sequences).T, strict=True):
-        values = column[~np.isnan(column)]
-        spread = (
-            np.percentile(values, [0, 50, 100], method="lower") if len(values) else [np.nan] * 3
-        )
-        rows.append((quote(name), *(f"{value:.6g}" for value in spread), len(column) - len(values)))
-    yield from _table(("channel", "min", "median", "max", "missing"), rows, most=len(rows))
+    if not isinstance(data.sequences[0], str):
+        yield from _channels(data)
 
     labels = [""] * len(data.ids) if data.labels is None else data.labels.tolist()
     if data.labels is not None and data.label_kind != "target":
@@ -66,10 +60,38 @@ def _report(data: SequenceData) -> Iterator[str]:
         yield from _table(("label", "sequences"), [(quote(name), size) for name, size in sizes])
 
     rows = [
-        (quote(name), quote(label) if label else "-", len(s), f"{s[0, 0]:.6g}", f"{s[-1, 0]:.6g}")
+        (quote(name), quote(label) if label else "-", len(s), *_ends(s))
         for name, label, s in zip(data.ids, labels, data.sequences, strict=True)
     ]
     yield from _table(("id", "label", "steps", "first value", "last value"), rows, most=10)
+
+
+def _channels(data: SequenceData) -> Iterator[str]:
+    import numpy as np
+
+    from mask_torch.sequences.data import quote
+
+    rows: list[tuple[object, ...]] = []
+    events: list[tuple[object, ...]] = []
+    for name, column in zip(data.channels, np.concatenate(data.sequences).T, strict=True):
+        if isinstance(column[0], str):
+            events += [(quote(name), quote(e), uses) for e, uses in Counter(column).most_common()]
+            continue
+        values = (numbers := np.asarray(column, dtype=float))[~np.isnan(numbers)]
+        spread = (
+            np.percentile(values, [0, 50, 100], method="lower") if len(values) else [np.nan] * 3
+        )
+        rows.append((quote(name), *(f"{value:.6g}" for value in spread), len(column) - len(values)))
+    if rows:
+        yield from _table(("channel", "min", "median", "max", "missing"), rows, most=len(rows))
+    if events:
+        yield from _table(("channel", "event", "steps"), events)
+
+
+def _ends(sequence: Any) -> list[str]:
+    if isinstance(sequence, str):
+        return [repr(sequence[:20]), repr(sequence[-20:])]
+    return [repr(v) if isinstance(v, str) else f"{v:.6g}" for v in sequence[[0, -1], 0]]
 
 
 def _table(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mask_torch.io.options import CHOICES, ReadOptions
 
@@ -22,7 +22,7 @@ def add_input_options(parser: argparse.ArgumentParser, required: bool = True) ->
         nargs="+" if required else "*",
         metavar="FILE",
         help="a table (.csv, .tsv, .txt, .xlsx, .parquet), .ts, .jsonl, .npy or .npz file, "
-        "or a folder with one table a sequence",
+        "FASTA or audio, or a folder with one file a sequence",
     )
     add = parser.add_argument_group(
         "input", 'Columns go by name or by number from 1, several with commas; "" means none.'
@@ -60,6 +60,13 @@ def add_input_options(parser: argparse.ArgumentParser, required: bool = True) ->
         help="refuse missing values (default), drop their steps, or interpolate them; mask "
         "interpolates too, and allows for channels that a sequence lacks altogether",
     )
+    add(
+        "--encoder",
+        choices=CHOICES["encoder"],
+        help="read the input as audio, as letters or events, or as text (default: by its format; "
+        "never text, which downloads a model)",
+    )
+    add("--text-model", metavar="NAME", help="the Hugging Face model for text, or its folder")
 
     add = parser.add_argument_group(
         "ambiguous input", "An error names the one to use."
@@ -88,11 +95,23 @@ def add_input_options(parser: argparse.ArgumentParser, required: bool = True) ->
     add("--encoding", default=ReadOptions.encoding, metavar="NAME", help="of text (default: UTF-8)")
 
 
+def encoder_of(args: argparse.Namespace) -> Any:
+    """The estimators' `encoder=` for --encoder and --text-model."""
+    if args.text_model is None:
+        return args.encoder or "auto"
+    if args.encoder not in (None, "text"):
+        raise ValueError(f"--text-model does not go with --encoder {args.encoder}")
+    from mask_torch.encoders.text import TextTokens
+
+    return TextTokens(args.text_model)
+
+
 def read_quietly(args: argparse.Namespace, files: Sequence[str] | None = None) -> SequenceData:
     """Read `files` (by default `args.files`) under the options in `args`."""
     from mask_torch.io.read import read_paths
 
-    options = ReadOptions.among(vars(args) | {"files": args.files_hold})
+    encoder = args.encoder or (args.text_model and "text")
+    options = ReadOptions.among(vars(args) | {"files": args.files_hold, "encoder": encoder})
     return read_paths(args.files if files is None else files, options)
 
 

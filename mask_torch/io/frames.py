@@ -28,6 +28,7 @@ def from_frame(
     date_order: str | None = None,
     repeats: str | None = None,
     channels_first: bool | None = None,
+    encoder: str | None = None,
 ) -> SequenceData:
     """Turn a pandas or Polars table into sequences. The table is not changed.
 

@@ -12,6 +12,7 @@ CHOICES = {
     "date_order": ("dmy", "mdy", "ymd"),
     "repeats": ("keep", "mean", "first", "last"),
     "files": ("sequences", "channels"),
+    "encoder": ("audio", "symbols", "text"),
 }
 
 Columns = str | Sequence[str | int]
@@ -44,6 +45,7 @@ class ReadOptions:
     repeats: str | None = None
     sheet: str | None = None
     channels_first: bool | None = None
+    encoder: str | None = None
     encoding: str = "utf-8-sig"
     as_text: bool = False  # not the user's: give all cells as written, and seek no header
 

@@ -46,12 +46,14 @@ def read_sequences(
     repeats: str | None = None,
     sheet: str | None = None,
     channels_first: bool | None = None,
+    encoder: str | None = None,
     encoding: str = ReadOptions.encoding,
 ) -> SequenceData:
     """Read sequences from a file, a folder, or several of them.
 
     The suffix gives the format: .csv, .tsv, .txt, .xlsx or .parquet (long or wide tables), .ts,
-    .jsonl, .npy or .npz. A folder holds one file a sequence, and its subfolders give the labels.
+    .jsonl, .npy, .npz, .fasta, or audio such as .wav. A folder holds one file a sequence, and its
+    subfolders give the labels.
     Missing values stay NaN. Whatever is left out or assumed is reported as a UserWarning.
 
     Columns go by name or by number from 1; "" means none, and None recognises common names.
@@ -77,6 +79,7 @@ def read_sequences(
         repeats: "keep", "mean", "first" or "last", for rows with the same id and time.
         sheet: the sheet of an .xlsx file, or the array of an .npz file.
         channels_first: whether arrays are (channels, time).
+        encoder: "text" or "symbols", to read words as text, or as letters or events.
         encoding: of text files.
 
     Raises:

@@ -13,7 +13,8 @@ class SequenceData:
     """Sequences with their ids, labels and channel names.
 
     Attributes:
-        sequences: float64 arrays (T, m), time first. A missing value is NaN.
+        sequences: float64 arrays (T, m), time first. A missing value is NaN. Text and letters are
+            strings, events are arrays of objects, and audio is samples (T, 1) with a `rate`.
         ids: one string a sequence, as written, or made up as "file:number".
         labels: strings as written ("" where a sequence has none), or None without labels.
         channels: the m channel names.
@@ -35,7 +36,7 @@ class SequenceData:
         <SequenceData: 1 sequence of 2 steps, 1 channel, no labels>
     """
 
-    sequences: list[np.ndarray]
+    sequences: list[Any]
     ids: list[str]
     labels: np.ndarray | None
     channels: list[str]
@@ -92,8 +93,13 @@ def warn(data: SequenceData) -> SequenceData:
 def describe(data: SequenceData) -> str:
     """Sizes in one phrase: "640 sequences of 7 to 29 steps, 12 channels, 9 labels"."""
     lengths = [len(sequence) for sequence in data.sequences] or [0]
+    first = data.sequences[0] if data.sequences else None
+    unit = "character" if isinstance(first, str) else "step"
     shortest, longest = min(lengths), max(lengths)
-    steps = ("" if shortest == longest else f"{shortest:,} to ") + count(longest, "step")
+    steps = ("" if shortest == longest else f"{shortest:,} to ") + count(longest, unit)
+    if first_rate := getattr(first, "rate", None):
+        seconds = [len(s) / getattr(s, "rate", first_rate) for s in data.sequences]
+        steps = f"{min(seconds):,.2f} to {max(seconds):,.2f} seconds"
     if data.labels is None:
         labels = "no labels"
     elif data.label_kind == "target":

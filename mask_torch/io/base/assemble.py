@@ -57,7 +57,7 @@ def finish(data: SequenceData, source: str, stem: str) -> SequenceData:
     data.ids = data.ids or ([stem] if size == 1 else [f"{stem}:{i + 1}" for i in range(size)])
     data.sources = data.sources or [source] * size
     for name, sequence in zip(data.ids, data.sequences, strict=True):
-        if not len(sequence):
+        if not len(sequence) and not isinstance(sequence, str):
             raise ValueError(f"sequence {quote(name)} has no values")
         if isinstance(sequence, np.ndarray) and sequence.shape[1] != len(data.channels):
             raise ValueError(
@@ -97,7 +97,7 @@ def select(data: SequenceData, options: ReadOptions) -> SequenceData:
     kept = [j for j in chosen if j not in ignored]
     if not kept:
         raise ValueError("--ignore leaves no channel")
-    if all(sequence.shape[1] == len(everything) for sequence in data.sequences):
+    if len(everything) > 1 and all(s.shape[1] == len(everything) for s in data.sequences):
         data.sequences = [sequence.take(kept, axis=1) for sequence in data.sequences]
         data.channels = [data.channels[j] for j in kept]
     return data

@@ -10,9 +10,11 @@ from collections.abc import Callable
 from mask_torch.io.base.source import Source
 from mask_torch.io.formats.arrays import read_npy, read_npz
 from mask_torch.io.formats.arrow import read_parquet
-from mask_torch.io.formats.delimited import read_delimited
+from mask_torch.io.formats.audio import read_audio
 from mask_torch.io.formats.excel import read_excel
+from mask_torch.io.formats.fasta import read_fasta
 from mask_torch.io.formats.jsonl import read_jsonl
+from mask_torch.io.formats.prose import read_words_or_numbers
 from mask_torch.io.formats.ts import read_ts
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.table import Table
@@ -22,10 +24,10 @@ Content = Table | dict[str, Table] | SequenceData
 Reader = Callable[[Source, ReadOptions], Content]
 
 READERS: dict[str, Reader] = {
-    ".csv": read_delimited,
-    ".tsv": read_delimited,
-    ".txt": read_delimited,
-    ".dat": read_delimited,
+    ".csv": read_words_or_numbers,
+    ".tsv": read_words_or_numbers,
+    ".txt": read_words_or_numbers,
+    ".dat": read_words_or_numbers,
     ".xlsx": read_excel,
     ".parquet": read_parquet,
     ".ts": read_ts,
@@ -34,4 +36,6 @@ READERS: dict[str, Reader] = {
     ".json": read_jsonl,
     ".npy": read_npy,
     ".npz": read_npz,
+    **dict.fromkeys((".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"), read_audio),
+    **dict.fromkeys((".fasta", ".fa", ".faa", ".fna", ".fas"), read_fasta),
 }

@@ -47,6 +47,10 @@ def read_folder(root: PurePath, sources: list[Source], options: ReadOptions) -> 
         long = replace(options, layout=options.layout or "long")
         parts = {source.path: read_file(source, long) for source in files}
     paths = [path.relative_to(root) for path in parts]
+    strings = all(isinstance(part.sequences[0], str) for part in parts.values())
+    if strings and all(_is_own_label(path, part) for path, part in parts.items()):
+        for part in parts.values():
+            part.labels = None
     if not _keep_ids(parts, options):
         for path, part in zip(paths, parts.values(), strict=True):
             _name_after(path, part)
@@ -59,7 +63,7 @@ def read_folder(root: PurePath, sources: list[Source], options: ReadOptions) -> 
     data.warnings = said_once(data.warnings, names)
     remarks = remarks or []
     several = [part.sources[0] for part in parts.values() if len(part.ids) > 1]
-    if several and len(parts) > 1 and options.files is None:
+    if several and len(parts) > 1 and options.files is None and not strings:
         remarks.append(
             f"files with several sequences: {listing(several, 3)}; if each file holds one channel "
             "of them, use --files channels"
@@ -97,7 +101,13 @@ def _keep_ids(parts: dict[PurePath, SequenceData], options: ReadOptions) -> bool
     """Whether the ids in the files serve as they are: other files must refer to them."""
     ids = [name for part in parts.values() for name in part.ids]
     own = all(part.named_sequences for part in parts.values()) and len(set(ids)) == len(ids)
-    return own and (options.labels is not None or has_channel_files(options))
+    strings = all(isinstance(part.sequences[0], str) for part in parts.values())
+    return own and (options.labels is not None or has_channel_files(options) or strings)
+
+
+def _is_own_label(path: PurePath, part: SequenceData) -> bool:
+    """A FASTA file's name is a label, unless every file holds just one sequence."""
+    return part.labels is not None and part.labels.tolist() == [uncompressed(path).stem]
 
 
 def _name_after(path: PurePath, part: SequenceData) -> None:

@@ -14,6 +14,12 @@ def join(parts: list[SequenceData], options: ReadOptions) -> SequenceData:
     """Concatenate finished parts, with their channels matched by name."""
     if len(parts) == 1:
         return parts[0]
+    holders = {_content(part.sequences[0]): part.sources[0] for part in reversed(parts)}
+    if len(holders) > 1:
+        mixed = " but ".join(f"{source} holds {what}" for what, source in holders.items())
+        raise ValueError(
+            f"{mixed}; give files of one kind, or name a table of labels with --labels"
+        )
     kinds = {part.label_kind for part in parts} - {None}
     if len(kinds) > 1:
         raise ValueError("some files hold class labels and others regression targets")
@@ -63,6 +69,12 @@ def join(parts: list[SequenceData], options: ReadOptions) -> SequenceData:
         notes=[note for part in parts for note in part.notes],
         warnings=warnings,
     )
+
+
+def _content(sequence: object) -> str:
+    if isinstance(sequence, str):
+        return "strings"
+    return "audio" if hasattr(sequence, "rate") else "numbers" if is_numeric(sequence) else "events"
 
 
 def said_once(messages: list[str], files: Collection[str]) -> list[str]:

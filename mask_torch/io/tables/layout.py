@@ -8,6 +8,7 @@ from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.long import read_long
 from mask_torch.io.tables.names import Roles, assign, is_index, plain
 from mask_torch.io.tables.nested import list_columns, read_nested
+from mask_torch.io.tables.strings import EventCodes, event_columns, read_strings, string_column
 from mask_torch.io.tables.table import Table
 from mask_torch.io.tables.times import is_clock, is_date
 from mask_torch.io.tables.wide import read_columns, read_wide, stem_of
@@ -20,7 +21,10 @@ _CHOOSE = "say which with --layout long (a row is a step) or --layout wide (a ro
 
 
 def read_table(table: Table, options: ReadOptions) -> SequenceData:
-    if table.typed and (nested := list_columns(table)):
+    nested = list_columns(table) if table.typed else []
+    if (strings := string_column(table, options)) is not None:
+        return read_strings(table, strings, options)
+    if nested:
         return read_nested(table, nested, options)
     table.na = options.na_texts
     roles = assign(table.names, options)
@@ -34,6 +38,8 @@ def read_table(table: Table, options: ReadOptions) -> SequenceData:
     if unnamed_dates and not roles.time and options.time is None and _holds_dates(table, 0):
         roles.time, roles.values = [0], roles.values[1:]
 
+    events = event_columns(table, roles, options)
+    codes = EventCodes(table, events, options) if events else None
     blank = table.blank_rows()
     whole = table.frame
     table.drop_rows(blank)
@@ -46,6 +52,8 @@ def read_table(table: Table, options: ReadOptions) -> SequenceData:
             table.frame = whole.loc[table.frame.index[0] : table.frame.index[-1]]
     data = _READERS[layout](table, roles, options)
     data.warnings += table.warnings
+    if codes:
+        codes.restore(data)
     return data
 
 

@@ -119,7 +119,7 @@ class Table:
         which = "this column" if len(texts) == 1 else f"each of the columns {listing(texts)}"
         return (
             f"give {which} a role with --id, --time or --label, use --ignore {','.join(texts)!r}, "
-            "or name the channels with --channels"
+            "or name the channels with --channels; to read words, use --encoder symbols or text"
         )
 
     def texts(self, j: int) -> tuple[np.ndarray, list[str]]:
