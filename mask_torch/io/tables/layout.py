@@ -39,7 +39,7 @@ def read_table(table: Table, options: ReadOptions) -> SequenceData:
         roles.time, roles.values = [0], roles.values[1:]
 
     events = event_columns(table, roles, options)
-    codes = EventCodes(table, events, options) if events else None
+    codes = EventCodes(table, events, roles.values, options) if events else None
     blank = table.blank_rows()
     whole = table.frame
     table.drop_rows(blank)

@@ -1,6 +1,7 @@
 """Tables that hold words: a text or a string of letters a row, or an event a row."""
 
 import re
+import unicodedata
 from dataclasses import replace
 
 import numpy as np
@@ -39,7 +40,12 @@ def string_column(table: Table, options: ReadOptions) -> int | None:
         candidates = [j for j in free if _named_as_string(table, j)]
         if not candidates and options.encoder:
             candidates = [j for j in free if _is_value(table, j) and _holds_words(table, j)]
-        if not options.encoder and any(_is_value(table, j) for j in {*free} - {*candidates}):
+        others = {*free} - {*candidates}
+        # Unless another column holds the ids, "sequence" beside numbers does.
+        sure = [role_of(names[j])[0] for j in candidates] == ["id"] and any(
+            role_of(names[j]) in (("id", 0), ("id", 1)) for j in others
+        )
+        if not (options.encoder or sure) and any(_is_value(table, j) for j in others):
             return None
     if options.encoder == "text":
         if len(candidates) != 1:
@@ -102,6 +108,7 @@ def event_columns(table: Table, roles: Roles, options: ReadOptions) -> list[int]
             j
             for j in roles.values
             if (chosen or _is_value(table, j))
+            and not table.is_empty(j)
             and (_holds_words(table, j) or EVENT_NAME.fullmatch(plain(names[j])))
         ]
     alone = len(roles.values) == 1 and EVENT_NAME.fullmatch(plain(names[roles.values[0]]))
@@ -111,11 +118,16 @@ def event_columns(table: Table, roles: Roles, options: ReadOptions) -> list[int]
 class EventCodes:
     """Puts numbers in place of a table's event names, so that every layout can read it."""
 
-    def __init__(self, table: Table, columns: list[int], options: ReadOptions) -> None:
+    def __init__(
+        self, table: Table, columns: list[int], values: list[int], options: ReadOptions
+    ) -> None:
         if options.repeats == "mean":
             raise ValueError("events have no mean; choose --repeats keep, first or last")
+        self.beside_numbers = any(
+            not table.is_empty(j) for j in values if j not in columns and _is_value(table, j)
+        )
         self.titles = {table.names[j] for j in columns}
-        cells = np.array([[cell.strip() for cell in table.cells(j)] for j in columns], dtype=object)
+        cells = np.array([_names(table, j) for j in columns], dtype=object)
         codes, self.names = pd.factorize(cells.ravel())
         # Quarters are neither a code for a missing value nor a label or a row number.
         numbers = np.where(np.isin(self.names, ["", *table.na])[codes], np.nan, codes + 0.25)
@@ -125,8 +137,8 @@ class EventCodes:
     def restore(self, data: SequenceData) -> None:
         """Turn the sequences into arrays of objects, with "" for a missing event."""
         named = [k for k, name in enumerate(data.channels) if name in self.titles]
-        if not named and len(self.titles) == 1 < len(data.channels):
-            raise ValueError("events beside other channels need a header that names the columns")
+        if not named and self.beside_numbers:
+            raise ValueError("events beside numbers need a long table that names its columns")
         columns, names = named or slice(None), np.append(self.names, "")
         for i, numbers in enumerate(data.sequences):
             steps = data.sequences[i] = numbers.astype(object)
@@ -134,6 +146,11 @@ class EventCodes:
         events = tuple(f"column {title!r} " for title in self.titles)
         data.warnings = [w for w in data.warnings if not w.startswith(events)]
         data.notes[0] += f"; events in {listing([data.channels[k] for k in named] or ['all'])}"
+
+
+def _names(table: Table, j: int) -> np.ndarray:
+    codes, texts = table.texts(j)
+    return np.array([unicodedata.normalize("NFC", t.strip()) for t in texts], dtype=object)[codes]
 
 
 def _roles(table: Table, j: int, options: ReadOptions) -> Roles:

@@ -24,6 +24,7 @@ def test_text_is_read_as_written(tmp_path, sep, top, encoder):
     ("text", "options"),
     [
         ("id,label,sequence\n1,x,GLFD\n2,y,NA\n", {}),
+        ("id,label,sequence,length\n1,x,GLFD,4\n2,y,NA,2\n", {}),
         ("sequence;label\nGLFD;x\nNA;y\n", {}),
         ("label,epitope\nx,GLFD\ny,NA\n", {"encoder": "symbols"}),
         ("label,a,b\nx,GLFD,C\ny,NA,D\n", {"channels": "a"}),
