@@ -1,7 +1,7 @@
 """The one converter from any accepted input to a checked ragged batch."""
 
-from collections.abc import Iterable, Mapping, Set
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from mask_torch.checks import check_choice, check_flag
+from mask_torch.sequences.data import SequenceData, quote
 from mask_torch.sequences.ragged import Ragged, is_vmapped, to_host
 
 MISSING = ("error", "drop", "interpolate", "mask")
@@ -17,18 +18,46 @@ _FORMS = "a list of arrays (T,) or (T, m), or one array (N, T) or (N, T, m)"
 _TIME_FIRST = "Time comes first; for (channels, time) pass channels_first=True"
 
 
+class Names(NamedTuple):
+    """What messages call the sequences and channels: their ids and names, or else positions."""
+
+    ids: Sequence[str] | None = None
+    channels: Sequence[str] | None = None
+
+    @classmethod
+    def of(cls, X: Any) -> "Names":
+        if not isinstance(X, SequenceData):
+            return cls()
+        return cls(X.ids, X.channels if X.named_channels else None)
+
+    def sequence(self, number: Any) -> str:
+        return f"sequence {number if self.ids is None else quote(self.ids[number])}"
+
+    def channel(self, number: Any) -> str:
+        return f"channel {number if self.channels is None else quote(self.channels[number])}"
+
+
 def as_ragged(
-    X: Any, lengths: Any = None, *, channels_first: bool = False, missing: str = "error"
+    X: Any,
+    lengths: Any = None,
+    *,
+    channels_first: bool = False,
+    missing: str = "error",
+    names: Names | None = None,
 ) -> Ragged:
     """Convert sequences to finite floating-point values (S, m). The input is never changed.
 
     Only under `missing="mask"` does NaN remain: in the channels that a sequence lacks altogether.
+    Errors use `names`, which a `SequenceData` brings along.
     """
     check_choice("missing", missing, MISSING)
     check_flag("channels_first", channels_first)
     if isinstance(X, Ragged):
         return X
-    if isinstance(X, PackedSequence):
+    names = names or Names.of(X)
+    if isinstance(X, SequenceData):
+        X, channels_first = X.sequences, False
+    elif isinstance(X, PackedSequence):
         if lengths is not None:
             raise ValueError("a PackedSequence holds its own lengths: leave out lengths=")
         X, lengths = pad_packed_sequence(X, batch_first=True)
@@ -45,13 +74,12 @@ def as_ragged(
     if isinstance(X, Tensor | np.ndarray):
         batch = _from_padded(_as_tensor(_as_floats(X, "the input")), lengths, channels_first)
     elif isinstance(X, Iterable) and not isinstance(X, str | bytes | Mapping | Set):
-        batch = _from_list(list(X), lengths, channels_first)
+        batch = _from_list(list(X), lengths, channels_first, names)
     else:
-        hint = "; pass its .sequences" if hasattr(X, "sequences") else ""
-        raise ValueError(f"sequences must be {_FORMS}; got {type(X).__name__}{hint}")
+        raise ValueError(f"sequences must be {_FORMS}; got {type(X).__name__}")
     if not batch.lengths.all():
-        raise ValueError(f"sequence {batch.lengths.argmin()} is empty, or all NaN")
-    return _without_gaps(batch, missing)
+        raise ValueError(f"{names.sequence(batch.lengths.argmin())} is empty, or all NaN")
+    return _without_gaps(batch, missing, names)
 
 
 def check_channels(x: Ragged, y: Ragged, names: tuple[str, str] = ("X", "Y")) -> None:
@@ -119,23 +147,24 @@ def _from_padded(padded: Tensor, lengths: Any, channels_first: bool) -> Ragged:
     return whole if (lengths == width).all() else whole.windows(whole.starts, lengths)
 
 
-def _from_list(items: list[Any], lengths: Any, channels_first: bool) -> Ragged:
+def _from_list(items: list[Any], lengths: Any, channels_first: bool, names: Names) -> Ragged:
     if not items:
         raise ValueError("the list of sequences is empty")
     parts: list[Any] = []
     for number, item in enumerate(items):
-        part = _as_floats(item, f"sequence {number}")
+        name = names.sequence(number)
+        part = _as_floats(item, name)
         shape = tuple(part.shape)
         if part.ndim not in (1, 2):
             hint = ". Put a single sequence in a list" if part.ndim == 0 else ""
-            raise ValueError(f"sequence {number} has shape {shape}, not (T,) or (T, m){hint}")
+            raise ValueError(f"{name} has shape {shape}, not (T,) or (T, m){hint}")
         if 0 in shape:
-            raise ValueError(f"sequence {number} is empty: it has shape {shape}")
+            raise ValueError(f"{name} is empty: it has shape {shape}")
         parts.append(part[:, None] if part.ndim == 1 else part.T if channels_first else part)
         if parts[-1].shape[1] != parts[0].shape[1]:
             raise ValueError(
-                f"the channels differ: sequence 0 has shape {tuple(np.shape(items[0]))} and "
-                f"sequence {number} has {shape}. {_TIME_FIRST}"
+                f"the channels differ: {names.sequence(0)} has shape {tuple(np.shape(items[0]))} "
+                f"and {name} has {shape}. {_TIME_FIRST}"
             )
     devices = {part.device for part in parts if isinstance(part, Tensor)}
     if len(devices) > 1:
@@ -168,7 +197,7 @@ def _checked_lengths(lengths: Any, widths: np.ndarray) -> np.ndarray:
     return given.astype(np.int64)
 
 
-def _without_gaps(batch: Ragged, missing: str) -> Ragged:
+def _without_gaps(batch: Ragged, missing: str, names: Names) -> Ragged:
     # A sum is finite only if every term is, and needs no mask as large as the input.
     if is_vmapped(batch.values) or batch.values.sum().isfinite():
         return batch
@@ -182,21 +211,24 @@ def _without_gaps(batch: Ragged, missing: str) -> Ragged:
         channel = int(present[row].argmin())
         kind = "NaN" if batch.values[row, channel].isnan() else "an infinity"
         raise ValueError(
-            f"sequence {owners[row]} has {kind} at step {row - batch.starts[owners[row]]}, "
-            f"channel {channel} (counting from 0). The estimators take missing='drop' or "
+            f"{names.sequence(owners[row])} has {kind} at step {row - batch.starts[owners[row]]}, "
+            f"{names.channel(channel)} (counting from 0). The estimators take missing='drop' or "
             "missing='interpolate', and missing='mask' for channels that a sequence lacks"
         )
     if missing == "drop":
-        lengths = np.bincount(owners[complete], minlength=len(batch))
+        lengths = np.bincount(owners[complete], minlength=len(batch)).astype(np.int64)
         if not lengths.all():
-            raise ValueError(f"sequence {lengths.argmin()} is empty without its missing values")
+            raise ValueError(
+                f"{names.sequence(lengths.argmin())} is empty without its missing values; "
+                "missing='mask' keeps the channels that it has"
+            )
         return Ragged(batch.values[batch.index(complete)], lengths)
 
     values = batch.values.detach().cpu().double().numpy().copy()
     for number in np.unique(owners[~complete]):
         rows = slice(batch.starts[number], batch.starts[number] + batch.lengths[number])
         if missing == "mask" and not present[rows].any():
-            raise ValueError(f"sequence {number} is empty, or all NaN")
+            raise ValueError(f"{names.sequence(number)} is empty, or all NaN")
         for channel in np.flatnonzero(~present[rows].all(axis=0)):
             known = np.flatnonzero(present[rows, channel])
             column = values[rows, channel]
@@ -206,7 +238,7 @@ def _without_gaps(batch: Ragged, missing: str) -> Ragged:
                 column[:] = np.nan
             else:
                 raise ValueError(
-                    f"sequence {number} has no value in channel {channel}; missing='mask' allows "
-                    "for that"
+                    f"{names.sequence(number)} has no value in {names.channel(channel)}; "
+                    "missing='mask' allows for that"
                 )
     return batch.with_values(torch.from_numpy(values).to(batch.values))

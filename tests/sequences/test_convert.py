@@ -7,7 +7,8 @@ import torch
 from torch.nn.utils.rnn import pack_sequence, pad_sequence
 
 from mask_torch import RNTK, mmd
-from mask_torch.sequences.convert import as_ragged
+from mask_torch.sequences.convert import Names, as_ragged
+from mask_torch.sequences.data import SequenceData
 from tests.kernel.helpers import assert_near, error, gradients, leaves, sequences
 
 LENGTHS = [4, 1, 7, 3]
@@ -198,3 +199,20 @@ def test_mask_keeps_only_the_channels_that_a_sequence_lacks():
             as_ragged([x], missing=missing)
     with pytest.raises(ValueError, match="sequence 1 is empty"):
         as_ragged([x, x[1:2]], missing="mask")
+
+
+@pytest.mark.parametrize(
+    ("missing", "message"),
+    [
+        ("error", "sequence 'b' has NaN at step 0, channel 'y'.*missing='mask'"),
+        ("drop", "sequence 'b' is empty without.*missing='mask'"),
+        ("interpolate", "sequence 'b' has no value in channel 'y'"),
+    ],
+)
+def test_errors_give_ids_and_channel_names(missing, message):
+    arrays = [np.ones((2, 2)), np.array([[1, np.nan]])]
+    data = SequenceData(arrays, ["a", "b"], None, ["x", "y"], named_channels=True)
+    with pytest.raises(ValueError, match=message):
+        as_ragged(data, missing=missing)
+    with pytest.raises(ValueError, match=message):
+        as_ragged(arrays, missing=missing, names=Names.of(data))
