@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence, unpack_sequence
 
+WITHOUT_FLOAT64 = frozenset({"mps"})
+
 
 def as_sequences(sequences: Any) -> list[Tensor]:
     """Return floating-point tensors (T, m), none empty and all with the same m.
@@ -34,6 +36,11 @@ def as_sequences(sequences: Any) -> list[Tensor]:
                 f"{tuple(result[0].shape)}: each must be (steps, channels), with equal channels"
             )
     return result
+
+
+def network_device(device: torch.device) -> torch.device:
+    """Where networks run for sequences on `device`. They may need float64, which MPS lacks."""
+    return torch.device("cpu") if device.type in WITHOUT_FLOAT64 else device
 
 
 def require_finite(sequences: Sequence[Tensor]) -> None:
@@ -62,7 +69,8 @@ def _as_steps(sequence: Any, index: int) -> Tensor:
         raise ValueError(f"sequence {index} holds {steps.dtype}, not real numbers")
     if steps.ndim not in (1, 2):
         raise ValueError(f"sequence {index} has shape {tuple(steps.shape)}, not (T,) or (T, m)")
-    steps = steps if steps.is_floating_point() else steps.double()
+    if not steps.is_floating_point():
+        steps = steps.double() if network_device(steps.device) == steps.device else steps.float()
     return steps if steps.ndim == 2 else steps[:, None]
 
 
@@ -88,10 +96,10 @@ class Batch:
     @classmethod
     def of(cls, sequences: Sequence[Tensor], like: Tensor) -> "Batch":
         """Lay out (T, m) tensors, in the dtype and on the device of `like`."""
-        lengths = np.array([len(steps) for steps in sequences])
+        lengths = np.array([len(steps) for steps in sequences], dtype=np.int64)
         starts = np.cumsum(lengths) - lengths
-        owner = np.repeat(np.arange(len(lengths)), lengths)
-        step = np.arange(len(owner)) - starts[owner]
+        owner = np.repeat(np.arange(len(lengths), dtype=np.int64), lengths)
+        step = np.arange(len(owner), dtype=np.int64) - starts[owner]
         order = np.lexsort((-lengths[owner], step))
         owner, step = owner[order], step[order]
         mirrored = starts[owner] + lengths[owner] - 1 - step
@@ -99,7 +107,7 @@ class Batch:
         def index(array: np.ndarray) -> Tensor:
             return torch.as_tensor(array, device=like.device)
 
-        values = torch.cat(list(sequences)).to(like)
+        values = torch.cat(list(sequences)).to(like.device).to(like.dtype)
         return cls(
             values[index(order)],
             values[index(mirrored)],

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from validation.architecture import Architecture, evaluate, settings_of
+from validation.batch import network_device
 from validation.empirical import cosines, empirical_kernel
 from validation.network import ElmanNetwork
 from validation.rates import decay, typical
@@ -26,7 +27,7 @@ def networks(
             width=width,
             seed=seed,
             dtype=like.dtype,
-            device=like.device,
+            device=network_device(like.device),
         )
 
 

@@ -23,7 +23,7 @@ def choose_crops(
     sequences: Sequence[Tensor], lengths: Sequence[int], rng: np.random.Generator
 ) -> list[Crop]:
     """A crop of each length at a random place, as far as the sequences are long enough."""
-    available = np.array([len(steps) for steps in sequences])
+    available = np.array([len(steps) for steps in sequences], dtype=np.int64)
     uses = np.zeros_like(available)
     crops = []
     for wanted in lengths:

@@ -14,6 +14,7 @@ from scipy.special import stdtrit
 from torch import Tensor
 
 from validation.architecture import Architecture
+from validation.batch import network_device
 from validation.crops import fewer_channels
 from validation.empirical import empirical_kernel, recording
 from validation.ensemble import Ensemble
@@ -35,7 +36,7 @@ def plain_autograd(device: torch.device) -> Iterator[None]:
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
-        torch.autocast(device.type, enabled=False),
+        torch.autocast(network_device(device).type, enabled=False),
     ):
         yield
 
@@ -105,7 +106,7 @@ class Draws:
         self.architecture, self.measure, self.rng = architecture, measure, rng
         self.widths = (width // WIDTH_RATIO, width)
         inputs = fewer_channels([steps.cpu().double() for steps in sequences])
-        self.inputs = [steps.to(sequences[0].device, dtype) for steps in inputs]
+        self.inputs = [steps.to(network_device(sequences[0].device), dtype) for steps in inputs]
         self.pairs: list[Tensor] = []
 
     def limit(self, count: int, statistic: Callable[[Tensor], Tensor]) -> Limit:
@@ -139,6 +140,6 @@ def thresholds(ensembles: int, comparisons: int) -> tuple[float, float]:
 
     Student's t, two-sided, with Bonferroni's correction.
     """
-    tails = np.array([PASS_LEVEL, FAIL_LEVEL]) / (2 * comparisons)
+    tails = np.array([PASS_LEVEL, FAIL_LEVEL], dtype=np.float64) / (2 * comparisons)
     passing, failing = -stdtrit(ensembles - 1, tails)
     return float(passing), float(failing)

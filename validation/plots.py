@@ -84,7 +84,7 @@ def _steps(steps: Mapping[str, Any]) -> Figure:
             (f"{symbol}: networks", networks, shared),
             ("excess (darkest fails)", excess, errors),
         ]
-        x, y = (np.arange(1, size + 1) for size in kernel.shape)
+        x, y = (np.arange(1, size + 1, dtype=np.int64) for size in kernel.shape)
         for ax, (title, values, colours) in zip(row, panels, strict=True):
             image = ax.imshow(values, aspect="auto", **colours)
             ax.set_xticks(y - 1, y)

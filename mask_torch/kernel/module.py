@@ -1,18 +1,16 @@
 """The kernel as a `torch.nn.Module`."""
 
-import math
-import sys
 from ast import literal_eval
-from functools import reduce
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from mask_torch.checks import check_choice, check_count, check_flag, check_number
-from mask_torch.kernel import backends, finish, opaque
+from mask_torch.checks import check_choice, check_count, check_flag
+from mask_torch.kernel import backends, evaluation, opaque
 from mask_torch.kernel.covariances import step_covariances
-from mask_torch.kernel.recursion import step_cells
+from mask_torch.kernel.devices import computing_device, delivered, for_computing
+from mask_torch.kernel.inputs import Encoded, ragged_sides
 from mask_torch.kernel.settings import (
     ACTIVATIONS,
     BACKENDS,
@@ -21,50 +19,12 @@ from mask_torch.kernel.settings import (
     READOUTS,
     SIGMAS,
     Cell,
-    Pairing,
-    Sigmas,
+    Network,
 )
-from mask_torch.kernel.steps import Steps, step_features
-from mask_torch.resources import protect_forks, require_memory
-from mask_torch.sequences.convert import as_ragged, check_channels, float_type, widest_float
-from mask_torch.sequences.ragged import Ragged, is_vmapped
+from mask_torch.kernel.sigmas import Sigma
+from mask_torch.sequences.convert import as_ragged, float_type
 
-_FLOAT32_MEMORY = 256  # steps
 _SETTINGS = ("readout", "activation", "n_layers", "bidirectional", "kind", "normalize", "backend")
-
-
-class Encoded(NamedTuple):
-    """What `RNTK.encode` gives: all that the kernel needs from each sequence alone."""
-
-    steps: Steps
-    norms: Tensor | None  # (N,): the sums of each sequence with itself, if the kernel normalises
-    dtype: torch.dtype  # of results
-
-
-class _Sigma:
-    """A float, or for a learnable kernel the exponential of the parameter `log_<name>`."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, kernel: Any, owner: type) -> Any:
-        if kernel is None:
-            return self
-        if not kernel.learnable:
-            return kernel.__dict__[self.name]
-        value = getattr(kernel, f"log_{self.name}").exp()
-        return value.clamp_min(torch.finfo(value.dtype).tiny)
-
-    def __set__(self, kernel: Any, value: Any) -> None:
-        value = value.item() if isinstance(value, Tensor) else value
-        label = f"a learnable {self.name}" if kernel.learnable else self.name
-        value = check_number(label, value, positive=kernel.learnable or self.name == "sigma_v")
-        if not kernel.learnable:
-            kernel.__dict__[self.name] = value
-        elif hasattr(kernel, f"log_{self.name}"):
-            nn.init.constant_(getattr(kernel, f"log_{self.name}"), math.log(value))
-        else:
-            setattr(kernel, f"log_{self.name}", nn.Parameter(torch.tensor(math.log(value))))
 
 
 class RNTK(nn.Module):
@@ -89,10 +49,10 @@ class RNTK(nn.Module):
         backend: "torch", "numba", "triton", or "auto" for the fastest that suits the input.
     """
 
-    sigma_w = _Sigma()
-    sigma_u = _Sigma()
-    sigma_b = _Sigma()
-    sigma_v = _Sigma()
+    sigma_w = Sigma()
+    sigma_u = Sigma()
+    sigma_b = Sigma()
+    sigma_v = Sigma()
 
     def __init__(
         self,
@@ -177,29 +137,7 @@ class RNTK(nn.Module):
             >>> torch.allclose(kernel.cells(x, y).mean(), kernel([x], [y]))
             True
         """
-        sides = _inputs([x], [y], None, None, False, False)
-        device = sides[0].values.device
-        dtype = reduce(torch.promote_types, [side.values.dtype for side in sides])
-        shape = [int(side.lengths[0]) for side in sides]
-        what = f"the cells of {shape[0]:,} by {shape[1]:,} steps"
-        require_memory(32 * math.prod(shape), what, "Take shorter pieces.", device)
-        sigmas, cell, wide = self._sigmas(device), self.cell(), widest_float(device)
-        with torch.autocast(device.type, enabled=False):
-            left, right = (
-                step_features(side, sigmas, cell, "sum", self.bidirectional, wide) for side in sides
-            )
-            cells = step_cells(left.features.values, right.features.values, cell)
-            if self.normalize:
-                own = [self._encode(side, wide, wide, True) for side in sides]
-                norms = [cast(Tensor, side.norms) for side in own]
-                cells = cells * finish.cosine(torch.ones_like(norms[0]), *norms)
-                scales = [
-                    left.log_scale - own[0].steps.log_scale,
-                    right.log_scale - own[1].steps.log_scale,
-                ]
-            else:
-                scales = [left.log_scale, right.log_scale]
-            return finish.check_finite(finish.raw(cells, *scales).to(dtype), self.normalize)
+        return evaluation.cells(_network(self), x, y)
 
     def encode(
         self,
@@ -221,26 +159,26 @@ class RNTK(nn.Module):
             norms: also compute K(x, x), which a normalised kernel would else compute at each call.
         """
         x = as_ragged(X, lengths, channels_first=channels_first)
-        device, dtype = x.values.device, x.values.dtype
-        working = self._working_dtype(precision or dtype, device, sys.maxsize)
-        with torch.autocast(device.type, enabled=False):
-            return self._encode(x, working, dtype, norms and self.normalize)
+        return evaluation.encode(_network(self), x, precision, norms)
 
     def step_covariances(self, x: Any, y: Any) -> tuple[Tensor, Tensor]:
         """Sigma and Pi of Eq. 7 and 8 for two sequences: float64, each (n_layers, T, T').
 
         They belong to the forward direction and the kernel before normalisation.
         """
-        left, right = as_ragged([x]), as_ragged([y])
-        check_channels(left, right)
-        sigmas = self._sigmas(left.values.device)
-        return step_covariances(left, right, sigmas, self.cell(), self.readout)
+        sides = ragged_sides([x], [y], None, None, False, False)
+        network, (left, right) = _network(self), map(for_computing, sides)
+        sigmas, device = network.sigmas_on(left.values.device), sides[0].values.device
+        sigma, pi = step_covariances(left, right, sigmas, network.cell, self.readout)
+        return delivered(sigma, device), delivered(pi, device)
 
     def extra_repr(self) -> str:
-        sigmas = zip(SIGMAS, self._sigmas(torch.device("cpu")), strict=True)
+        sigmas = [torch.as_tensor(getattr(self, name)).item() for name in SIGMAS]
         names = ["readout", "activation", "n_layers", "bidirectional", "kind", "normalize"]
         rest = [f"{name}={getattr(self, name)!r}" for name in [*names, "learnable", "backend"]]
-        return ", ".join([f"{name}={sigma.item():.4g}" for name, sigma in sigmas] + rest)
+        return ", ".join(
+            [f"{n}={sigma:.4g}" for n, sigma in zip(SIGMAS, sigmas, strict=True)] + rest
+        )
 
     def _call(
         self,
@@ -254,9 +192,9 @@ class RNTK(nn.Module):
     ) -> Tensor:
         arguments = X, Y, lengths, y_lengths, channels_first, paired, distance
         if not torch.compiler.is_compiling():
-            return self._evaluate(*arguments)
+            return evaluation.evaluate(_network(self), *arguments)
         if X is None or not opaque.accepts(X, Y):
-            return torch.compiler.disable(self._evaluate)(*arguments)
+            return torch.compiler.disable(evaluation.evaluate)(_network(self), *arguments)
         if Y is X and y_lengths is lengths:
             Y = y_lengths = None
         other = X if Y is None else Y
@@ -273,86 +211,11 @@ class RNTK(nn.Module):
             sigmas=sigmas,
         )
 
-    def _evaluate(
-        self,
-        X: Any,
-        Y: Any,
-        lengths: Any,
-        y_lengths: Any,
-        channels_first: bool,
-        paired: bool,
-        distance: bool,
-    ) -> Tensor:
-        if isinstance(X, Encoded) or isinstance(Y, Encoded):
-            return self._compare(_encoded_inputs(X, Y, paired), paired, distance)
-        sides = _inputs(X, Y, lengths, y_lengths, channels_first, paired)
-        device = sides[0].values.device
-        dtype = reduce(torch.promote_types, [side.values.dtype for side in sides])
-        working = self._working_dtype(dtype, device, max(side.lengths.max() for side in sides))
-        if not paired:
-            size = len(sides[0]), len(sides[-1])
-            require_memory(
-                math.prod(size) * (working.itemsize + dtype.itemsize * (working != dtype)),
-                f"a Gram matrix of {size[0]:,} by {size[1]:,}",
-                "Give an estimator n_landmarks, or write the matrix to disk with write_gram.",
-                device,
-            )
-        with torch.autocast(device.type, enabled=False):
-            encoded = [self._encode(side, working, dtype, False) for side in sides]
-        return self._compare(encoded, paired, distance)
-
-    def _compare(self, sides: list[Encoded], paired: bool, distance: bool) -> Tensor:
-        pairing: Pairing = "paired" if paired else "symmetric" if len(sides) == 1 else "cross"
-        x, y, dtype = sides[0].steps, sides[-1].steps, sides[0].dtype
-        device, working = x.log_scale.device, x.features.values.dtype
-        with torch.autocast(device.type, enabled=False):
-            sums = self._sums(x, y, pairing)
-            if not (self.normalize or distance):
-                result = finish.apply(finish.raw, sums, x.log_scale, y.log_scale, dtype)
-                return finish.check_finite(result, normalized=False)
-
-            if len(sides) == 1:
-                own = [(sums if paired else sums.diagonal()).to(widest_float(device), copy=True)]
-            else:
-                own = [self._norms(s.steps) if s.norms is None else s.norms for s in sides]
-
-            def formula(sums: Tensor, x_own: Tensor, y_own: Tensor) -> Tensor:
-                similarity = finish.cosine(sums, x_own, y_own)
-                return finish.distance(similarity, working) if distance else similarity
-
-            result = finish.apply(formula, sums, own[0], own[-1], dtype)
-            return finish.check_finite(result, normalized=True)
-
-    def _encode(self, x: Ragged, working: torch.dtype, dtype: torch.dtype, norms: bool) -> Encoded:
-        protect_forks()
-        sigmas = self._sigmas(x.values.device)
-        steps = step_features(x, sigmas, self.cell(), self.readout, self.bidirectional, working)
-        return Encoded(steps, self._norms(steps) if norms else None, dtype)
-
-    def _norms(self, x: Steps) -> Tensor:
-        return self._sums(x, x, "paired").to(widest_float(x.log_scale.device))
-
-    def _sums(self, x: Steps, y: Steps, pairing: Pairing) -> Tensor:
+    def _sums(self, x: Any, y: Any, pairing: Any) -> Tensor:
         return backends.cell_sums(x.features, y.features, pairing, self.cell(), self.backend)
 
     def _working_dtype(self, dtype: torch.dtype, device: torch.device, longest: int) -> torch.dtype:
-        """float32 where it keeps five digits.
-
-        Rounding builds up over as many steps as the network remembers, and erf can amplify it.
-        """
-        sigma_w = self._sigmas(device).w
-        remembers = longest > _FLOAT32_MEMORY and (
-            is_vmapped(sigma_w) or bool(sigma_w**2 / 2 > 1 - 2 / _FLOAT32_MEMORY)
-        )
-        if dtype == torch.float64 or self.activation == "erf" or remembers:
-            return widest_float(device)
-        return torch.float32
-
-    def _sigmas(self, device: torch.device) -> Sigmas:
-        dtype = widest_float(device)
-        return Sigmas(
-            *(torch.as_tensor(getattr(self, s), dtype=dtype, device=device) for s in SIGMAS)
-        )
+        return evaluation.working_dtype(_network(self), dtype, longest)
 
     def cell(self) -> Cell:
         """The architecture as the back ends see it. This checks settings assigned since."""
@@ -366,16 +229,24 @@ class RNTK(nn.Module):
         return Cell(layers, self.activation == "erf", self.kind == "ntk", self.readout == "last")
 
 
+def _network(kernel: RNTK) -> Network:
+    sigmas = kernel.sigma_w, kernel.sigma_u, kernel.sigma_b, kernel.sigma_v
+    rest = kernel.readout, kernel.bidirectional, kernel.normalize, kernel.backend
+    return Network(sigmas, kernel.cell(), *rest)
+
+
 def as_operands(kernel: RNTK, device: torch.device) -> tuple[str, Tensor]:
     """A kernel in the types that `opaque.call` takes: its settings, and its sigmas (4,)."""
-    kernel.cell()
+    sigmas = _network(kernel).sigmas_on(computing_device(device))
     settings = " ".join([f"{getattr(kernel, name)}" for name in _SETTINGS])
-    return settings, torch.stack(list(kernel._sigmas(device)))
+    return settings, torch.stack(list(sigmas))
 
 
 def from_operands(settings: str, sigmas: Tensor) -> RNTK:
     """The inverse of `as_operands`. Gradients flow from the kernel to `sigmas`."""
-    values = [word if word.islower() else literal_eval(word) for word in settings.split()]
+    values: list[Any] = [
+        word if word.islower() else literal_eval(word) for word in settings.split()
+    ]
     kernel = RNTK(**dict(zip(_SETTINGS, values, strict=True)))
     vars(kernel).update(zip(SIGMAS, sigmas, strict=True))
     return kernel
@@ -384,38 +255,6 @@ def from_operands(settings: str, sigmas: Tensor) -> RNTK:
 @opaque.register("RNTK")
 def _compiled_call(settings: str, X: Tensor, sigmas: Tensor, **optional: Tensor) -> Tensor:
     settings, *flags = settings.split("|")
-    rest = map(optional.get, ["Y", "lengths", "y_lengths"])
-    return from_operands(settings, sigmas)._evaluate(X, *rest, *map(literal_eval, flags))
-
-
-def _inputs(
-    X: Any, Y: Any, lengths: Any, y_lengths: Any, channels_first: bool, paired: bool
-) -> list[Ragged]:
-    """The one or two batches of a call."""
-    x = as_ragged(X, lengths, channels_first=channels_first)
-    if Y is None and y_lengths is not None:
-        raise ValueError("y_lengths was given without Y")
-    if Y is None or (Y is X and y_lengths is lengths):
-        return [x]
-    try:
-        y = as_ragged(Y, y_lengths, channels_first=channels_first)
-    except ValueError as error:
-        raise ValueError(f"in Y, {error}") from None
-    check_channels(x, y)
-    if x.values.device != y.values.device:
-        raise ValueError(f"X is on {x.values.device} and Y is on {y.values.device}")
-    if paired and len(x) != len(y):
-        raise ValueError(f"paired needs as many sequences in X as in Y; got {len(x)} and {len(y)}")
-    return [x, y]
-
-
-def _encoded_inputs(X: Any, Y: Any, paired: bool) -> list[Encoded]:
-    sides = [X] if Y is None or Y is X else [X, Y]
-    if not all(isinstance(side, Encoded) for side in sides):
-        raise ValueError("X and Y must both come from encode(), or neither")
-    x, y = sides[0].steps.features, sides[-1].steps.features
-    if len({(side.values.shape[1:], side.values.dtype, side.values.device) for side in (x, y)}) > 1:
-        raise ValueError("X and Y were encoded with other channels, settings, precision or device")
-    if paired and len(x) != len(y):
-        raise ValueError(f"paired needs as many sequences in X as in Y; got {len(x)} and {len(y)}")
-    return sides
+    rest: list[Any] = [*map(optional.get, ["Y", "lengths", "y_lengths"]), *map(literal_eval, flags)]
+    network = _network(from_operands(settings, sigmas))
+    return evaluation.evaluate(network, X, *rest)

@@ -21,7 +21,6 @@ from torch.nn.functional import pad
 
 from mask_torch.kernel import activations
 from mask_torch.kernel.settings import Cell
-from mask_torch.sequences.convert import widest_float
 from mask_torch.sequences.ragged import is_vmapped
 
 State = list[tuple[Tensor, Tensor]]  # r and u of each layer, (..., T')
@@ -71,8 +70,7 @@ def _strip(
         state = [(r, u) for r, u, _, _ in advance(x, column, state, cell)]
         r, u = state[-1]
         value = x[0] * column[0] * (1 - r + u if cell.ntk else 1 - r)
-        wide = widest_float(y.device)
-        total = total + (value.to(wide) if by_step else value.sum(-1, dtype=wide))
+        total = total + (value.double() if by_step else value.sum(-1, dtype=torch.float64))
         if not cell.last:
             state = shifted(state)
     return total, state
@@ -127,7 +125,7 @@ def advance(
 
 def _half_squares(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """|x - y|^2 / 2 and |x + y|^2 / 2 along the first axis."""
-    if len(x) < WIDE or widest_float(x.device) != torch.float64 or is_vmapped(x) or is_vmapped(y):
+    if len(x) < WIDE or is_vmapped(x) or is_vmapped(y):
         return (x - y).square().sum(0) / 2, (x + y).square().sum(0) / 2
     wide_x, wide_y = x.double(), y.double()
     norms = (wide_x.square().sum(0) + wide_y.square().sum(0)) / 2

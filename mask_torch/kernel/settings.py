@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+import torch
 from torch import Tensor
 
 SIGMAS = ("sigma_w", "sigma_u", "sigma_b", "sigma_v")
@@ -51,3 +52,19 @@ class Cell(NamedTuple):
     def z_columns(self, layer: int) -> slice:
         start = 1 + 3 * self.n_layers * self.erf + 3 * ((layer or self.n_layers) - 1)
         return slice(start, start + 3 if layer else None)
+
+
+class Network(NamedTuple):
+    """A kernel's checked settings at one call."""
+
+    sigmas: tuple[float | Tensor, ...]
+    cell: Cell
+    readout: str
+    bidirectional: bool
+    normalize: bool
+    backend: str
+
+    def sigmas_on(self, device: torch.device) -> Sigmas:
+        """In float64. A parameter moves before it widens, as its own device may lack float64."""
+        moved = [s.to(device) if isinstance(s, Tensor) else s for s in self.sigmas]
+        return Sigmas(*[torch.as_tensor(s, dtype=torch.float64, device=device) for s in moved])

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 import validation
-from mask_torch import RNTK, RNTKPCA, SequenceKernel, load, save
+from mask_torch import RNTKPCA, SequenceKernel, load, save
+from mask_torch.kernel import backends
 from tests.estimators.helpers import waves
 
 
@@ -18,8 +19,8 @@ def test_the_default_passes_and_keeps_its_certificate(tmp_path):
 
 
 def test_a_wrong_back_end_stops_the_fit(monkeypatch):
-    sums = RNTK._sums
-    monkeypatch.setattr(RNTK, "_sums", lambda *args: sums(*args) ** 1.5)
+    sums = backends.cell_sums
+    monkeypatch.setattr(backends, "cell_sums", lambda *args: sums(*args) ** 1.5)
     kernel = SequenceKernel(certify=True)
     with pytest.raises(ValueError, match="failed certification"):
         kernel.fit(waves(12)[0])

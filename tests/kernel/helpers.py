@@ -41,13 +41,13 @@ def gradients(result, inputs):
     """The gradient of a sum of `result` with unequal weights, as one vector."""
     weights = torch.arange(1, result.numel() + 1).double().sin().view(result.shape).to(result)
     found = torch.autograd.grad(result, list(inputs), weights)
-    return torch.cat([part.flatten().double().cpu() for part in found])
+    return torch.cat([part.flatten().cpu().double() for part in found])
 
 
 def assert_near(found, expected, tolerance):
     """Relative to the largest entry expected. A NaN fails."""
     assert found.shape == expected.shape
-    found, expected = found.detach().double().cpu(), expected.detach().double().cpu()
+    found, expected = found.detach().cpu().double(), expected.detach().cpu().double()
     assert (found - expected).abs().max() <= tolerance * expected.abs().max()
 
 

@@ -49,7 +49,7 @@ def backward(
         with torch.enable_grad():
             leaves = [part.values.detach().requires_grad_() for part in parts]
             left, right = (
-                _padded(part.with_values(leaf), np.arange(len(part)))
+                _padded(part.with_values(leaf), np.arange(len(part), dtype=np.int64))
                 for part, leaf in zip(parts, leaves, strict=True)
             )
             block = _block(left, right, y, tile, pairing, cell, checkpoint=True)
@@ -75,7 +75,8 @@ def _block(
     if pairing == "steps":
         block = cell_sums(x.contiguous(), y, cell, checkpoint=checkpoint, by_step=True)
         width = y.shape[-1]
-        real = np.flatnonzero(np.arange(width) >= width - all_y.lengths[tile.columns, None])
+        padding = width - all_y.lengths[tile.columns, None]
+        real = np.flatnonzero(np.arange(width, dtype=np.int64) >= padding)
         return block.flatten(2)[:, :, all_y.index(real)].transpose(0, 1).to(x.dtype)
     block = cell_sums(x.contiguous(), y, cell, checkpoint=checkpoint).sum(0).to(x.dtype)
     if pairing == "symmetric" and tile.rows is tile.columns:
@@ -94,7 +95,7 @@ def _place(x: Ragged, y: Ragged, tile: _Tile, pairing: Pairing) -> tuple[Tensor,
 def _padded(side: Ragged, which: np.ndarray) -> Tensor:
     """Align sequences at their ends. The padding repeats the first step, without its weight."""
     lengths = side.lengths[which, None]
-    steps = np.arange(lengths.max()) - (lengths.max() - lengths)
+    steps = np.arange(lengths.max(), dtype=np.int64) - (lengths.max() - lengths)
     padded = side.values[side.index(side.starts[which, None] + steps.clip(0))]
     omega = padded[..., :1] * side.index(steps >= 0)[..., None, None]
     return torch.cat([omega, padded[..., 1:]], dim=-1)
@@ -122,7 +123,8 @@ def _groups(lengths: np.ndarray, most: int, steps: int) -> list[np.ndarray]:
     groups, first = [], 0
     while first < len(order):
         widths = lengths[order[first : first + min(most, steps)]]
-        fits = (widths * np.arange(1, len(widths) + 1) <= steps) & (widths <= 2 * widths[0] + 16)
+        counts = np.arange(1, len(widths) + 1, dtype=np.int64)
+        fits = (widths * counts <= steps) & (widths <= 2 * widths[0] + 16)
         groups.append(order[first : first + max(1, int(fits.sum()))])
         first += len(groups[-1])
     return groups

@@ -63,7 +63,7 @@ class _Job:
         """
         lengths = self.y.lengths[task.columns]
         width = lengths.max() + MOST_ROWS
-        lanes, steps = np.nonzero(np.arange(width) >= width - lengths[:, None])
+        lanes, steps = np.nonzero(np.arange(width, dtype=np.int64) >= width - lengths[:, None])
         zeros = workspace(len(task.rows), self.x_values.shape[1] * width, dtype)
         return zeros, steps * LANES + lanes
 
@@ -122,7 +122,9 @@ def _step_sums(job: _Job) -> np.ndarray:
             *sides, job.plan, job.cell.erf or None, *job.panels(height, width), *room, stop, sums
         )
         found = sums.reshape(len(sums), directions, -1).take(places, axis=2)
-        result[np.ix_(task.rows, range(directions), job.y.rows_of(task.columns))] = found
+        result[
+            np.ix_(task.rows, np.arange(directions, dtype=np.int64), job.y.rows_of(task.columns))
+        ] = found
 
     for _ in run(compute, job.tasks):
         pass

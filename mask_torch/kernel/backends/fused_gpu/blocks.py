@@ -35,8 +35,8 @@ def plan(x: Ragged, y: Ragged, pairing: Pairing, last: bool) -> Iterator[Block]:
 
     for group in _groups(counts, DIAGONALS // 16 if pairing == "paired" else WIDTH):
         columns, offsets = y_order[group], np.concatenate([[0], np.cumsum(counts[group])])
-        owners = np.repeat(np.arange(len(columns)), counts[group])
-        lags = np.arange(len(owners)) - offsets[owners]
+        owners = np.repeat(np.arange(len(columns), dtype=np.int64), counts[group])
+        lags = np.arange(len(owners), dtype=np.int64) - offsets[owners]
         table = np.column_stack([_spans(y, columns)[owners], owners, lags]).astype(dtype, order="C")
         which, lanes, starts = y.index(columns), y.index(table), y.index(offsets)
         if pairing == "paired":

@@ -40,7 +40,7 @@ def _compare(
     random = np.random.default_rng(0)
     inputs = torch.tensor(random.normal(size=(sum(lengths), 1)), device=device, requires_grad=True)
     sigmas = Sigmas(*inputs.new_tensor([1.3, 1.0, 0.5, 1.0]))
-    batch = Ragged(inputs, np.array(lengths))
+    batch = Ragged(inputs, np.array(lengths, dtype=np.int64))
     x = step_features(batch, sigmas, _CELL, "mean", False, torch.float64).features
     y = x if pairing == "symmetric" else x[::-1]
     expected = torch_ops.forward(x, y, pairing, _CELL)
