@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mask_torch.io.read import read_sequences
     from mask_torch.kernel.discrepancy import mmd
     from mask_torch.kernel.module import RNTK
+    from mask_torch.plots.explore import explore
     from mask_torch.sequences.data import SequenceData
     from mask_torch.storage.gram import write_gram
     from mask_torch.storage.models import load, save
@@ -49,6 +50,7 @@ _HOMES = {
     "SequenceData": "sequences.data",
     "read_sequences": "io.read",
     "from_frame": "io.frames",
+    "explore": "plots.explore",
     "make_ode_sequences": "datasets",
 }
 
@@ -67,6 +69,7 @@ __all__ = [
     "SequenceKernel",
     "Symbols",
     "TextTokens",
+    "explore",
     "from_frame",
     "load",
     "make_ode_sequences",

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from mask_torch.sequences.data import SequenceData
 
-_PAGE_NEIGHBOURS = 5
+_MAP_SUFFIXES = (".png", ".svg", ".pdf", ".html")
 _METHODS = {"RNTKTSNE": "t-SNE", "RNTKPCA": "PCA", "RNTKIsomap": "Isomap"}
 
 logger = logging.getLogger("mask_torch")
@@ -35,10 +35,9 @@ def check_outputs(args: argparse.Namespace) -> None:
         if real in taken and (os.path.isfile(real) or not os.path.exists(real)):
             raise ValueError(f"cannot write --{name} to {path}: that file is also {taken[real]}")
         taken[real] = f"--{name}"
-    if options.get("plot") is not None:
-        from mask_torch.plots.maps import check_map_path
-
-        check_map_path(args.plot)
+    if (plot := options.get("plot")) is not None and Path(plot).suffix.lower() not in _MAP_SUFFIXES:
+        endings = ", ".join(_MAP_SUFFIXES)
+        raise ValueError(f"cannot draw {plot}: its name must end in one of {endings}")
 
 
 def add_plot_option(parser: argparse.ArgumentParser) -> None:
@@ -51,10 +50,14 @@ def numbered(name: str, matrix: np.ndarray) -> dict[str, Collection[Any]]:
 
 
 def write_table(path: str | None, data: SequenceData, columns: dict[str, Collection[Any]]) -> None:
+    """A row for each sequence: its id and label, the results, and then what else is known of it."""
     from mask_torch.io.results import write_results
+    from mask_torch.sequences.facts import as_texts, facts, renamed
 
     labels = {} if data.labels is None else {"label": data.labels}
-    write_results(path, {"id": data.ids, **labels, **columns})
+    table = {"id": data.ids, **labels, **columns}
+    table |= {name: as_texts(values) for name, values in renamed(facts(data), table).items()}
+    write_results(path, table)
 
 
 def write_model(path: str | None, model: Any) -> None:
@@ -73,23 +76,17 @@ def write_map(
     clusters: np.ndarray | None = None,
 ) -> None:
     """`model` gave `points`. A page's neighbours are the nearest under its kernel."""
-    from mask_torch.estimators.neighbors import neighbours_under
-    from mask_torch.plots.maps import save_map
-
-    neighbors = None
-    if Path(args.plot).suffix.lower() == ".html" and len(points) > 1:
-        neighbors = neighbours_under(model, data, min(_PAGE_NEIGHBOURS, len(points) - 1))
     names = [Path(name).name for name in args.files]
-    title = ", ".join(names[:2]) + (f" and {len(names) - 2} more" if len(names) > 2 else "")
-    save_map(
-        args.plot,
-        points,
-        ids=data.ids,
-        labels=data.labels,
-        clusters=clusters,
-        sequences=data.sequences,
-        channels=data.channels,
-        neighbors=neighbors,
-        title=f"{_METHODS.get(type(model).__name__, 'Map')} of {title}",
-    )
+    source = ", ".join(names[:2]) + (f" and {len(names) - 2} more" if len(names) > 2 else "")
+    title = f"{_METHODS.get(type(model).__name__, 'Map')} of {source}"
+    columns = {} if clusters is None else {"cluster": clusters}
+    if Path(args.plot).suffix.lower() == ".html":
+        from mask_torch.plots.explore import explore
+
+        explore(data, model, points=points, columns=columns, title=title).save(args.plot)
+    else:
+        from mask_torch.plots.pictures import save_picture
+
+        labels = {} if data.labels is None else {"label": data.labels}
+        save_picture(args.plot, points, labels | columns, title)
     logger.info("Drew the map in %s", args.plot)

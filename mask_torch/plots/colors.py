@@ -38,7 +38,7 @@ class Group:
 
 def as_scale(labels: Collection[Any], name: str) -> np.ndarray | None:
     """The labels as numbers (NaN for "") if they are a quantity, or None if they are classes."""
-    if name == "cluster":
+    if name in ("cluster", "group"):
         return None
     try:
         values = label_values(labels)

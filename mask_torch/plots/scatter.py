@@ -5,11 +5,11 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from mask_torch.plots.colors import GREY, PALETTE, as_groups, as_scale
+from mask_torch.plots.scales import fit_scale
 
 _LEGEND_ROWS = 21
 
@@ -54,10 +54,13 @@ def draw_map(
         raise ValueError(f"there are {len(labels)} labels for {len(xy)} points")
 
     if (values := as_scale(labels, legend_title)) is not None:
-        colors = colormaps["viridis"].with_extremes(bad=GREY)
-        dots = ax.scatter(xy[:, 0], xy[:, 1], c=values, cmap=colors, plotnonfinite=True, **style)
+        scale = fit_scale(values)
+        style |= {"cmap": scale.colormap(), "norm": scale.norm(), "plotnonfinite": True}
+        dots = ax.scatter(xy[:, 0], xy[:, 1], c=values, **style)
         if legend:
-            ax.figure.colorbar(dots, ax=ax, label=legend_title)
+            beyond = (values < scale.low).any() + 2 * (values > scale.high).any()
+            extend = ("neither", "min", "max", "both")[beyond]
+            ax.figure.colorbar(dots, ax=ax, label=legend_title, extend=extend)
         return
 
     groups = as_groups(labels)

@@ -1,189 +1,313 @@
 """The HTML map, in headless Chromium."""
 
-import os
-import shutil
+import csv
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
-from mask_torch.plots.maps import save_map
+from mask_torch.io.results import write_results
+from mask_torch.plots.explore import MapPage
+from mask_torch.plots.page.neighbors import Neighbors
+from mask_torch.plots.page.render import render_page
+from mask_torch.plots.page.steps import Steps
+from tests.plots.browser import PHONE
 
 HOSTILE = [
     "</script><script>window.ran=1</script>",
     "<img src=x onerror=window.ran=1>",
     "<b>$x^$</b> &amp; %{x}",
-    "=1+1 <!--",
+    '=1+1,"a"\n<!--',
 ]
 SQUARE = np.array([[0.0, 0], [1, 0], [0, 1], [1, 1]])
 
 
-@pytest.fixture(scope="module")
-def page():
-    executable = shutil.which("chromium") or shutil.which("chromium-browser")
-    if executable is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable)
-        page = browser.new_page(offline=True, viewport={"width": 1280, "height": 760})
-        page.set_default_timeout(180_000)  # a busy machine must not fail a test
-        yield page
-        browser.close()
-
-
-@pytest.fixture
-def show(page, tmp_path):
-    """Open a map. Afterwards, it must have fetched nothing and raised no error."""
-    path, requests, errors = tmp_path / "map.html", [], []
-    listeners = {
-        "request": lambda request: requests.append(request.url),
-        "pageerror": lambda error: errors.append(error),
-        "console": lambda message: message.type == "error" and errors.append(message.text),
+def grid(side, **options):
+    """A square of points s0, s1, ..., column by column. The kernel's neighbours are the map's."""
+    size = side * side
+    points = np.c_[np.divmod(np.arange(size), side)].astype(float)
+    distances, indices = KDTree(points).query(points, range(2, 12))
+    settings = {
+        "ids": [f"s{i}" for i in range(size)],
+        "steps": Steps(list(np.arange(size)[:, None, None] + np.zeros((3, 1))), ["level"]),
+        "columns": {"label": np.where(points[:, 0] < 2, "left", "right")},
+        "neighbors": Neighbors(distances, indices),
     }
-    for event, listener in listeners.items():
-        page.on(event, listener)
-
-    def open_map(points, **options):
-        save_map(path, points, **options)
-        page.goto(path.as_uri())
-        page.wait_for_selector("body[data-ready]")
-        return page
-
-    yield open_map
-    for event, listener in listeners.items():
-        page.remove_listener(event, listener)
-    assert (requests, errors) == ([path.as_uri()], [])
+    return render_page(points, **settings | options)
 
 
-def hover(page, point):
-    """Move the mouse onto a point, and return the lines of the label that appears."""
-    x, y = page.evaluate(
-        """([x, y]) => {
-            const map = document.getElementById("map");
-            const box = map.querySelector(".nsewdrag").getBoundingClientRect();
-            const share = (value, [low, high]) => (value - low) / (high - low);
-            return [box.left + box.width * share(x, map.layout.xaxis.range),
-                    box.bottom - box.height * share(y, map.layout.yaxis.range)];
-        }""",
-        list(point),
-    )
-    page.mouse.move(1, 1)
-    page.wait_for_selector("#map .hovertext", state="detached")
-    page.mouse.move(x, y)
-    page.wait_for_selector("#map .hovertext")
-    return page.locator("#map .hovertext .line").all_text_contents()
-
-
-def click(page):
-    page.mouse.down()
-    page.mouse.up()
-    page.wait_for_selector("#curves .scatterlayer .trace", state="attached")
-
-
-def find(page, text):
-    page.fill("#query", text)
-    page.press("#query", "Enter")
-
-
-def chosen(page):
-    return page.locator("#chosen button").all_text_contents()
-
-
-def curves(page):
-    return page.evaluate("document.getElementById('curves').data.map((trace) => trace.y)")
-
-
-def x_range(page):
-    return page.evaluate("document.getElementById('map').layout.xaxis.range")
-
-
-def legend(page):
-    return page.locator("#map .legendtext").all_text_contents()
-
-
-def test_exploring_a_map_whose_texts_look_like_markup(show):
-    sequences = [np.array([[i, 1e9], [np.nan, 1e9 + 0.5], [3, 1e9]])[: 3 - i % 2] for i in range(4)]
-    labels = ["<script>", "$x^$", "=1+1", "<b>&lt;</b>"]
-    page = show(
+def test_texts_that_look_like_markup_stay_text(show, tmp_path):
+    values = [np.array([[i, 1e9], [np.nan, 1e9 + 0.5], [3, 1e9]])[: 3 - i % 2] for i in range(4)]
+    labels = ["<script>", "$x^$", "@SUM(1)", "<b>&lt;</b>"]
+    notes = ["-1.5", "-a", "\tb;=c", "é 雨"]
+    html = render_page(
         SQUARE,
         ids=HOSTILE,
-        labels=labels,
-        clusters=[0, 0, 1, 1],
-        sequences=sequences,
-        channels=["<i>x</i>", "$y$"],
-        neighbors=np.array([[0, 1], [0, 3], [3, 1], [2, 0]]),
+        steps=Steps(values, ["<i>x</i>%{y}", "$y$"]),
+        columns={"label": labels, "cluster": [0, 0, 1, 1], "=<u>": notes, "id": "wxyz"},
+        neighbors=Neighbors(
+            np.tile([0.25, 0.5], (4, 1)), np.array([[1, 2], [0, 3], [3, 1], [2, 0]])
+        ),
         title=HOSTILE[1],
     )
+    page = show(html)
     assert page.title() == page.text_content("h1") == HOSTILE[1]
-    assert sorted(legend(page)) == sorted(labels)
+    assert sorted(page.legend()) == sorted(labels)
     for i in (0, 1, 2):
-        assert hover(page, SQUARE[i]) == [HOSTILE[i], f"label: {labels[i]}", f"cluster: {i // 2}"]
+        assert page.hover(SQUARE[i]) == [HOSTILE[i], f"label: {labels[i]}", f"cluster: {i // 2}"]
 
-    click(page)
-    assert chosen(page) == [HOSTILE[2], HOSTILE[3], HOSTILE[1]]
-    *_, first_channel, _, _, second_channel = curves(page)
-    assert first_channel == [pytest.approx(2), None, pytest.approx(3)]
-    assert second_channel == pytest.approx([1e9, 1e9 + 0.5, 1e9], abs=1e-5)
-    assert page.text_content("#curves .ytitle") == "<i>x</i>"
-    page.locator("#chosen button").last.click()
-    assert chosen(page)[0] == HOSTILE[1]
-    find(page, "</SCRIPT>")
-    assert chosen(page) == HOSTILE[:2]  # not its own neighbour
+    page.pick(SQUARE[2])
+    assert page.chosen() == [HOSTILE[2], HOSTILE[3], HOSTILE[1]]
+    assert page.table("chosen")[1:] == [
+        ["1", HOSTILE[3], labels[3], "0.250", "near", "Compare"],
+        ["2", HOSTILE[1], labels[1], "0.500", "far", "Compare"],
+    ]
+    assert page.traces("y")[2::3] == [[2, None, 3], [1e9, 1e9 + 0.5, 1e9]]
+    assert page.texts("#curves .annotation-text") == ["<i>x</i>%{y}", "$y$"]
+    assert page.hover_curve([1, 2]) == [HOSTILE[2], "step 1", "<i>x</i>%{y}: 2"]
+    page.locator("#chosen .link").last.click()
+    assert page.chosen()[0] == HOSTILE[1]
+    page.find("</SCRIPT>")
+    assert page.chosen() == HOSTILE[:3]
+    page.select_option("#coloring", "=<u>")
+    assert page.text_content("#map .legendtitletext") == "=<u>"
 
-    page.select_option("#coloring", "cluster")
-    assert legend(page) == ["0", "1"]
+    page.click("#select-view")
+    given = {"id": HOSTILE, "label": labels, "=<u>": notes, "id_input": "wxyz"}
+    write_results(tmp_path / "expected.csv", given)
+    with open(tmp_path / "expected.csv", encoding="utf-8", newline="") as stream:
+        expected = list(csv.DictReader(stream))
+    assert expected[3]["id"] == "'" + HOSTILE[3]
+    assert [{name: row[name] for name in expected[0]} for row in page.save_csv()] == expected
     assert page.evaluate("window.ran") is None
 
 
-def test_ten_thousand_points(show):
-    points = np.c_[np.divmod(np.arange(10_000), 100)].astype(float)
-    ids = [f"s{i}" for i in range(10_000)]
+def test_dates_units_and_a_comparison(show):
+    days = [np.array([0, 1, 5, 6]), np.array([31, 32, 34]), np.arange(2), np.arange(2)]
+    sales = [[1234567.89, 0.1, 19.99, -3], [5e5, 6e5, 7e5], [0, 1], [1, 0]]
     page = show(
-        points,
-        ids=ids,
-        labels=[f"class {i % 200}" for i in range(10_000)],
-        clusters=np.arange(10_000) // 2500,
-        sequences=[np.full((20, 1), float(i)) for i in range(10_000)],
-        neighbors=(np.arange(10_000)[:, None] + [1, 2]) % 10_000,
+        render_page(
+            SQUARE,
+            ids="abcd",
+            steps=Steps(
+                [np.c_[values] for values in sales],
+                ["sales (EUR)"],
+                [np.datetime64("2024-03-01") + offsets for offsets in days],
+            ),
+            neighbors=Neighbors(np.full((4, 1), 0.5), np.array([[1], [0], [3], [2]])),
+            shares={(0, 1): (np.array([0.1, 0.1, 0.5, -0.1]), np.array([0.4, 0.1, 0.1]))},
+        )
     )
-    assert hover(page, points[5050])[0] == "s5050"
-    click(page)
-    assert chosen(page) == ids[5050:5053]
-    assert curves(page)[-1] == pytest.approx([5050] * 20)
+    page.find("a")
+    assert page.traces("y")[1] == sales[0]
+    assert page.hover_curve(["2024-03-06 00:00", 19.99]) == [
+        "a",
+        "2024-03-06",
+        "sales (EUR): 19.99",
+    ]
+    # The neighbour is drawn from the same start, and tells its own date.
+    assert page.hover_curve(["2024-03-02 00:00", 6e5]) == ["b", "2024-04-02", "sales (EUR): 600000"]
+    assert "Mar" in page.text_content("#curves .xtick")
+    page.select_option("#align", "both ends")
+    assert [x[:10] for x in page.traces("x")[0]] == ["2024-03-01", "2024-03-03", "2024-03-07"]
 
-    whole = np.ptp(x_range(page))
+    page.click("#chosen >> text=Compare")
+    of_b, of_a, band_a, band_b, *_ = page.traces("y")
+    assert (of_a, of_b) == (
+        pytest.approx([0.1, 0.1, 0.5, -0.1], abs=1e-4),
+        pytest.approx([0.4, 0.1, 0.1], abs=1e-4),
+    )
+    assert (band_a, band_b) == ([None, None, 19.99, None], [5e5, None, None])
+    assert "held for 1 pair" in page.text_content("#notices")
+
+    page.click("#compare-any")
+    page.pick(SQUARE[3])
+    assert (page.chosen(), page.traces("y")) == (["a", "b", "d"], [sales[3], sales[0]])
+    assert "does not hold" in page.text_content("#remark")
+
+
+def test_selecting_and_colouring(show):
+    columns = {
+        "label": np.where(np.arange(49) < 14, "left", "right"),
+        "group": np.arange(49),
+        "weight": 10 ** np.linspace(0, 4, 49),
+        "born": np.datetime64("2001-01-01") + np.arange(49) * 10,
+    }
+    page = show(grid(7, columns=columns))
+    assert page.text_content("#trust").startswith("Trust 100%")
+    page.drag("Box", [(-0.2, -0.2), (2.5, 2.5)], 9)
+    assert [row[:3] for row in page.table("mix")] == [
+        ["label left", "6", "67%"],
+        ["label right", "3", "33%"],
+    ]
+    assert page.text_content("#typical") == "Typical: s8"
+    assert page.chosen()[0] == "s8"
+    page.tab.keyboard.down("Shift")
+    page.drag("Lasso", [(5.5, 5.5), (6.2, 5.5), (6.2, 6.2), (5.5, 6.2)], 10)
+    page.tab.keyboard.up("Shift")
+
     page.click("[data-title='Zoom in']")
-    zoomed = x_range(page)
-    assert np.ptp(zoomed) < 0.6 * whole
-    page.select_option("#coloring", "cluster")
-    assert (legend(page), x_range(page)) == (["0", "1", "2", "3"], zoomed)
-    find(page, "s9999")
-    assert chosen(page) == ["s9999", "s0", "s1"]
-    assert x_range(page)[0] < 99 < x_range(page)[1]
-
-
-def test_targets_one_dimension_and_a_long_sequence(show):
-    long = np.zeros((50_001, 30))
-    long[12_345] = 7
-    page = show(
-        np.arange(12.0),
-        ids=range(12),
-        labels=[""] + [f"{i}.5" for i in range(11)],
-        sequences=[long] + [np.ones((1, 30))] * 11,
+    zoomed = page.layout("xaxis.range")
+    assert np.ptp(zoomed) < 4
+    page.select_option("#coloring", "weight")
+    assert (page.color_bar(), page.layout("xaxis.range")) == (
+        ["1", "10", "100", "1000", "10000"],
+        zoomed,
     )
-    assert page.locator("#map .colorbar").count() == 1
-    assert page.is_hidden("#coloring")
-    find(page, "0")
-    assert len(curves(page)) == 24
-    assert len(curves(page)[0]) <= 2000
-    assert max(curves(page)[0]) == pytest.approx(7)
-    assert "first 24 of 30 channels" in page.text_content("#remark")
+    rows = page.save_csv()
+    assert [row["id"] for row in rows] == [f"s{i}" for i in (0, 1, 2, 7, 8, 9, 14, 15, 16, 48)]
+    assert list(rows[0])[:5] == ["id", "label", "dim1", "dim2", "group"]
+    assert [rows[5][name] for name in ("dim1", "dim2", "born")] == ["1", "2", "2001-04-01"]
+    page.click("#mix >> text=label right")
+    assert page.text_content("#selected") == "4 selected"
+
+    page.select_option("#coloring", "born")
+    assert page.color_bar()[::4] == ["2001-01-01", "2002-04-26"]
+    page.select_option("#coloring", "group")
+    assert len(page.legend()) == 49
+    page.click("#trust button")
+    assert page.color_bar() == ["0", "1"]
+    queries = {"label=LEFT": 14, "left": 14, "weight>=100": 25, "group<10": 10, "s4": 10}
+    for query, count in (queries | {"born<2001-02": 4, "trust=1": 49}).items():
+        page.find(query, "Shift+Enter")
+        assert page.text_content("#selected") == f"{count} selected", query
+
+    page.select_option("#coloring", "label")
+    page.click("[data-title='Show everything']")
+    page.click("#map .legendtoggle >> nth=1")
+    page.wait_for_function("document.getElementById('map').data[1].visible === 'legendonly'")
+    page.drag("Box", [(-0.2, -0.2), (2.5, 2.5)], 6)  # hidden points are not caught
+    page.click("#clear")
+    assert page.is_hidden("#selection")
+    assert page.evaluate("document.getElementById('map').data.every((t) => !t.selectedpoints)")
 
 
-def test_a_bare_map(show):
-    page = show(SQUARE[:1], ids=["only"])
-    find(page, "absent")
+def test_the_keyboard_alone(show):
+    page = show(grid(7))
+    keys = page.tab.keyboard
+
+    def tab_to(selector):
+        for _ in range(30):
+            keys.press("Tab")
+            if page.evaluate("(selector) => document.activeElement.matches(selector)", selector):
+                return
+        pytest.fail(f"Tab never reaches {selector}")
+
+    tab_to("#map")
+    for key, name in [("Up", "s24"), ("Up", "s25"), ("Left", "s18"), ("Down", "s17")]:
+        keys.press(f"Arrow{key}")
+        assert page.chosen()[0] == name
+    keys.press("+")
+    assert page.layout("xaxis.range") == pytest.approx([2 - 1.65, 2 + 1.65])
+    tab_to("#chosen [aria-pressed]")
+    keys.press("Enter")
+    assert len(page.traces("y")) == 2
+    assert page.evaluate("document.activeElement.ariaPressed") == "true"  # the focus stays
+    keys.press("Escape")
+    assert len(page.traces("y")) == 6
+    page.press("#select-view", "Enter")
+    assert len(page.save_csv(press="Enter")) == 9
+    keys.press("Escape")
+    keys.press("Escape")
+    assert page.is_visible("#hint")
+    assert page.layout("shapes") == []
+
+
+def test_a_phone(show):
+    ids = [f"{i}-{'long' * 30}" for i in range(49)]
+    page = show(grid(7, ids=ids, columns={"label": ids}, title="a" * 90), PHONE)
+    page.tab.touchscreen.tap(*page.pixel((3, 3)))
+    page.wait_for_selector("#curves .scatterlayer .trace", state="attached")
+    assert page.text_content("#name") == ids[24]
+    assert page.locator("#map .nsewdrag").bounding_box()["width"] > 280
+    page.tap("#select-view")
+    assert len(page.save_csv()) == 49
+    sides = page.evaluate(
+        """[...document.querySelectorAll("button, select, input, table, #curves svg")]
+            .map((node) => node.getBoundingClientRect().right)"""
+    )
+    assert max(sides) <= page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_tokens_in_a_notebook(show):
+    words = [["the", "<b>", "cat"], ["a", "cat"], ["dog"], ["dogs"]]
+    html = render_page(
+        SQUARE,
+        ids=HOSTILE,
+        steps=Steps(tokens=words),
+        neighbors=Neighbors(np.full((4, 1), 0.5), np.array([[1], [0], [3], [2]])),
+        shares={(0, 1): (np.array([0, -0.2, 0.8]), np.array([0.1, 0.5]))},
+    )
+    page = show(f'<meta charset="utf-8"><p id="name">a cell</p>{MapPage(html)._repr_html_()}')
+    assert page.hover(SQUARE[0]) == [HOSTILE[0], "the <b> cat"]
+    page.find("<b> CAT", "Shift+Enter")
+    assert page.texts("#tokens p") == ["the <b> cat", "a cat"]
+    spans = page.locator("#tokens span").all()
+    assert spans[2].get_attribute("title") == "step 3, share 0.8"
+    assert [span.evaluate("(node) => node.style.backgroundColor") for span in spans[:3]] == [
+        "rgba(110, 160, 235, 0)",
+        "rgba(110, 160, 235, 0.21)",
+        "rgba(245, 176, 0, 0.85)",
+    ]
+    assert [row["id"] for row in page.save_csv()] == HOSTILE[:1]
+    assert page.tab.text_content("#name") == "a cell"
+
+
+def test_audio_frames_against_seconds(show):
+    frames = [np.arange(15.0).reshape(5, 3), np.ones((1, 3))]
+    seconds = [0.0125 + 0.01 * np.arange(len(x)) for x in frames]
+    steps = Steps(frames, ["100 Hz", "1000 Hz", "3000 Hz"], seconds, "seconds", frames=True)
+    neighbors = Neighbors(np.ones((2, 1)), np.array([[1], [0]]))
+    page = show(render_page(SQUARE[:2], ids="ab", steps=steps, neighbors=neighbors))
+    page.find("a")
+    assert page.traces("z") == [x.T.tolist() for x in frames]
+    assert page.hover_curve([0.0325, 1]) == ["a", "seconds 0.0325", "1000 Hz", "7"]
+    assert page.text_content("#curves .x2title") == "seconds"
+
+
+def test_one_dimension_and_a_long_sequence_with_no_neighbours(show):
+    long = np.zeros((50_001, 30))
+    long[12_345], long[-1] = 7, 0.1
+    steps = Steps([long + 1e6] * 12, [f"c{j}" for j in range(30)])
+    labels = [""] + [f"{i}.5" for i in range(11)]
+    page = show(render_page(np.arange(12.0), ids=range(12), steps=steps, columns={"label": labels}))
+    assert page.color_bar()
+    page.find("absent")
     assert page.text_content("#found") == "none"
-    find(page, "only")
-    assert (chosen(page), legend(page)) == (["only"], [])
+    page.find("0")
+    assert page.facts() == {"length": "50,001 steps"}
+    x, y = page.traces("x"), page.traces("y")
+    assert (len(y), len(y[0]), max(y[0]), y[0][-1]) == (24, 4000, 1e6 + 7, 1e6 + 0.1)
+    assert abs(x[0][np.argmax(y[0])] - 12_346) <= 25
+    assert page.texts("#notices li") == [
+        "The first 24 of 30 channels are drawn.",
+        "Sequences of more than 4,000 steps (12 of them) are drawn through the extremes of 2,000 "
+        "stretches.",
+    ]
+
+
+def test_a_hundred_thousand_points(show):
+    html = grid(317)
+    page = show(html)
+    assert page.evaluate("document.getElementById('map').data[0].type") == "scattergl"
+    page.evaluate(
+        """() => {
+            window.redraws = 0;
+            document.getElementById("map").on("plotly_afterplot", () => window.redraws++);
+        }"""
+    )
+    page.find("s50000")
+    assert page.traces("y")[-1] == [50_000] * 3
+    assert len(page.chosen()) == 6
+    assert page.hover((158, 158))[1] == "label: right"
+    assert page.evaluate("window.redraws") == 0  # picking a point does not draw the others again
+    page.find("label=right", "Shift+Enter")
+    assert len(page.save_csv()) == 315 * 317
+
+
+def test_without_webgl_fewer_points_are_drawn_and_all_are_found(show):
+    page = show(grid(101), before="HTMLCanvasElement.prototype.getContext = () => null")
+    assert "one point in 2 is drawn" in page.text_content("#notices")
+    assert page.locator("#map .scatterlayer .point").count() == 5101
+    page.find("s10199")
+    assert page.chosen()[0] == "s10199"

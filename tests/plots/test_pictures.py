@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from mask_torch.plots import maps
-from mask_torch.plots.maps import check_map_path, save_map
+from mask_torch.plots import pictures
+from mask_torch.plots.pictures import save_picture
 from mask_torch.plots.scatter import draw_map
 
 POINTS = np.random.default_rng(0).normal(size=(300, 3))
@@ -52,13 +52,13 @@ def test_targets_get_a_colour_bar_but_clusters_never():
 def test_text_stays_text(tmp_path):
     texts = ["<script>", "$x^$", "=1+1", "_hidden"]
     with matplotlib.rc_context({"svg.fonttype": "none"}):
-        save_map(tmp_path / "a.svg", POINTS[:4], ids=texts, labels=texts, title="$y^$ & co")
+        save_picture(tmp_path / "a.svg", POINTS[:4], {"label": texts}, "$y^$ & co")
     assert {*texts, "$y^$ & co"} <= set(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
 
 
 @pytest.mark.parametrize(("name", "magic"), [("a.PNG", b"\x89PNG"), ("a.pdf", b"%PDF")])
 def test_formats(tmp_path, name, magic):
-    save_map(tmp_path / name, POINTS[:2], ids="ab", labels="uv", clusters=[0, 1])
+    save_picture(tmp_path / name, POINTS[:2], {"label": "uv", "cluster": [0, 1]})
     assert (tmp_path / name).read_bytes().startswith(magic)
 
 
@@ -68,15 +68,13 @@ def test_bad_requests_leave_the_old_file(tmp_path, monkeypatch):
 
     path = tmp_path / "a.png"
     path.write_text("old")
-    with pytest.raises(ValueError, match="must end in"):
-        check_map_path(tmp_path / "a.docx")
     with pytest.raises(ValueError, match="no folder"):
-        check_map_path(tmp_path / "absent" / "a.html")
+        save_picture(tmp_path / "absent" / "a.png", POINTS, {})
     with pytest.raises(ValueError, match="1 labels for 2 points"):
-        save_map(path, POINTS[:2], ids="ab", labels="u")
+        save_picture(path, POINTS[:2], {"label": "u"})
     with pytest.raises(ValueError, match="finite"):
-        save_map(path, [[0, np.nan]], ids="a")
-    monkeypatch.setattr(maps, "_figure", interrupt)
+        save_picture(path, [[0, np.nan]], {})
+    monkeypatch.setattr(pictures, "_figure", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        save_map(path, POINTS[:2], ids="ab")
+        save_picture(path, POINTS[:2], {})
     assert (path.read_text(), os.listdir(tmp_path)) == ("old", ["a.png"])

@@ -236,7 +236,8 @@ def test_paths_that_hold_no_sequences(tmp_path):
 
 def test_reading_and_drawing_need_neither_torch_nor_numba():
     code = (
-        "import sys, mask_torch.io.read, mask_torch.plots.maps, mask_torch.plots.page;"
+        "import sys, mask_torch.io.read, "
+        "mask_torch.plots.pictures, mask_torch.plots.page.render;"
         "sys.exit('torch' in sys.modules or 'numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

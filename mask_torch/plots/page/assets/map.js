@@ -1,0 +1,232 @@
+// The map: its points, their colours, the marks on the chosen ones, and the mouse.
+
+const map = element("map");
+const MOST_AS_SVG = 2000; // SVG is crisper, but slow with many points
+const MOST_WITHOUT_WEBGL = 10000;
+const webgl = everyone.length > MOST_AS_SVG && !!document.createElement("canvas").getContext("webgl");
+const thinning = webgl ? 1 : Math.ceil(everyone.length / MOST_WITHOUT_WEBGL);
+if (thinning > 1) {
+  data.notices.push(
+    `This browser has no WebGL, so one point in ${thinning} is drawn, and can be caught by the ` +
+      "lasso or box. Search covers them all.",
+  );
+}
+const plotted = everyone.filter((i) => i % thinning === 0);
+const narrow = matchMedia("(max-width: 800px)");
+
+let members = []; // for each trace, the rows of its points
+let dragmode = "pan";
+
+function dots(rows, marker, more) {
+  const pick = (values) => Float64Array.from(rows, (i) => values[i]);
+  const trace = {
+    type: webgl ? "scattergl" : "scatter",
+    mode: "markers",
+    x: pick(place.x),
+    y: pick(place.y),
+    hoverinfo: "none", // one label is made on hover, not one a point in advance
+    showlegend: false,
+    marker: { size: data.markerSize, opacity: 0.85, ...marker },
+    unselected: { marker: { opacity: plotted.length > 20000 ? 0.03 : 0.14 } },
+    ...more,
+  };
+  return { rows, trace };
+}
+
+function classDots(column) {
+  const rows = column.groups.map(() => []);
+  for (const i of plotted) rows[groupOf(column, i)].push(i);
+  const layers = column.groups.map(({ name, color, symbol }, rank) => {
+    const entry = { name: forPlotly(name, 24), showlegend: true, legendrank: rank + 1 };
+    return dots(rows[rank], { color, symbol }, entry);
+  });
+  const isGrey = ({ trace }) => trace.marker.color === data.grey;
+  return layers.sort((a, b) => isGrey(b) - isGrey(a)); // grey goes underneath
+}
+
+function amountDots({ name, values, scale, unit }) {
+  const level = scale.log ? Math.log10 : (value) => value;
+  const known = plotted.filter((i) => !Number.isNaN(values[i]));
+  const unknown = plotted.filter((i) => Number.isNaN(values[i]));
+  const marker = {
+    color: known.map((i) => level(values[i])),
+    colorscale: scale.colors,
+    cmin: level(scale.low),
+    cmax: level(scale.high),
+    colorbar: {
+      title: { text: forPlotly(unit ? `${name} in ${unit}s` : name, 40), side: "right" },
+      tickvals: scale.ticks.map(level),
+      ticktext: scale.tickTexts,
+      thickness: 12,
+      outlinewidth: 0,
+      len: 0.9,
+    },
+  };
+  return [dots(unknown, { color: data.grey }), dots(known, marker)];
+}
+
+/** For each trace, the positions of its selected points; null if nothing is selected. */
+function selectedPoints() {
+  const isSelected = new Uint8Array(everyone.length);
+  for (const i of state.selected) isSelected[i] = 1;
+  const among = (rows) => range(rows.length).filter((k) => isSelected[rows[k]]);
+  return members.map((rows) => (state.selected.length ? among(rows) : null));
+}
+
+// Shapes, unlike a trace, can change without redrawing every point.
+function marks() {
+  const [chosen, ...others] = drawn().map(({ index }) => index);
+  if (chosen === undefined) return [];
+  const ring = (i, color, halo) => {
+    const radius = i === chosen ? 10 : 7;
+    return {
+      type: "circle",
+      xsizemode: "pixel",
+      ysizemode: "pixel",
+      xanchor: place.x[i],
+      yanchor: place.y[i],
+      x0: -radius,
+      x1: radius,
+      y0: -radius,
+      y1: radius,
+      line: { color, width: halo + (i === chosen ? 2.5 : 1.2) },
+    };
+  };
+  const spoke = (i) => ({
+    type: "line",
+    x0: place.x[chosen],
+    y0: place.y[chosen],
+    x1: place.x[i],
+    y1: place.y[i],
+    line: { color: INK, width: 1 },
+    opacity: 0.6,
+  });
+  const all = [...others, chosen];
+  const halos = all.map((i) => ring(i, "#fff", 2)); // for crowds of dark points
+  return [...halos, ...others.map(spoke), ...all.map((i) => ring(i, INK, 0))];
+}
+
+/** Fixed ranges, so that the marks never move the view. */
+function wholeRange(values) {
+  let [low, high] = [Infinity, -Infinity];
+  for (const value of values) [low, high] = [Math.min(low, value), Math.max(high, value)];
+  const margin = 0.05 * (high - low || Math.abs(high) || 1);
+  return [low - margin, high + margin];
+}
+const everything = { x: wholeRange(place.x), y: wholeRange(place.y) };
+const view = (name) => [...(map.layout?.[`${name}axis`].range ?? everything[name])];
+const setView = (ranges) =>
+  Plotly.relayout(map, { "xaxis.range": [...ranges("x")], "yaxis.range": [...ranges("y")] });
+const showEverything = () => setView((name) => everything[name]);
+
+function drawMap() {
+  const column = state.coloring;
+  const colored = column?.groups ? classDots : amountDots;
+  const layers = column ? colored(column) : [dots(plotted, { color: data.palette[0] })];
+  members = layers.map(({ rows }) => rows);
+  const selected = selectedPoints();
+  const traces = layers.map(({ trace }, k) => ({ ...trace, selectedpoints: selected[k] }));
+  const side = (name, k) => axis({ title: { text: data.axes[k], standoff: 4 }, range: view(name) });
+  const layout = {
+    ...baseLayout(),
+    margin: { l: 10, r: 10, t: 26, b: 10 },
+    xaxis: side("x", 0),
+    yaxis: side("y", 1),
+    legend: {
+      title: { text: forPlotly(column?.name ?? "", 16) },
+      itemsizing: "constant",
+      ...(narrow.matches && { orientation: "h", yref: "container", y: 0, maxheight: 64 }),
+    },
+    hovermode: "closest",
+    dragmode,
+    shapes: marks(),
+  };
+  const everythingButton = {
+    name: "everything",
+    title: "Show everything",
+    icon: Plotly.Icons.autoscale,
+    click: showEverything,
+  };
+  return Plotly.react(map, traces, layout, {
+    scrollZoom: true,
+    displaylogo: false,
+    displayModeBar: true,
+    doubleClick: false,
+    showTips: false,
+    modeBarButtons: [["zoom2d", "zoomIn2d", "zoomOut2d", everythingButton, "toImage"]],
+    toImageButtonOptions: { filename: "map", scale: 2 },
+  });
+}
+
+/** The rows that the legend does not hide. */
+const visible = () => members.filter((_, k) => map.data[k].visible !== "legendonly").flat();
+
+function inView(rows) {
+  const [[left, right], [bottom, top]] = [view("x"), view("y")];
+  const { x, y } = place;
+  return rows.filter((i) => x[i] >= left && x[i] <= right && y[i] >= bottom && y[i] <= top);
+}
+
+function drawMarks(changed) {
+  Plotly.relayout(map, { shapes: marks() });
+  if (!changed.includes("chosen") || state.chosen === null || inView([state.chosen]).length) return;
+  setView((name) => {
+    const [low, high] = view(name);
+    return [-0.5, 0.5].map((side) => place[name][state.chosen] + side * (high - low));
+  });
+}
+
+function showTip(i, { clientX, clientY }) {
+  const columns = new Set([state.coloring, columnNamed("label"), columnNamed("cluster")]);
+  const lines = [...columns].filter(Boolean).map((column) => `${column.name}: ${spoken(column, i)}`);
+  if (data.tokens) lines.push(tokensOf(i).join(data.tokens.gap));
+  const tip = element("tip");
+  tip.replaceChildren(...[data.ids[i], ...lines].map((line) => make("div", {}, short(line, 120))));
+  const box = element("plane").getBoundingClientRect();
+  const [x, y] = [clientX - box.left, clientY - box.top];
+  const beside = (at, size) => (at < size / 2 ? [`${at + 14}px`, ""] : ["", `${size - at + 14}px`]);
+  [tip.style.left, tip.style.right] = beside(x, box.width);
+  [tip.style.top, tip.style.bottom] = beside(y, box.height);
+  tip.hidden = false;
+}
+
+function showDragmode() {
+  dragmode = map.layout.dragmode;
+  for (const button of document.querySelectorAll("[data-drag]")) {
+    button.ariaPressed = button.dataset.drag === dragmode;
+  }
+}
+
+async function startMap() {
+  await drawMap();
+  const rowOf = ({ curveNumber, pointIndex }) => members[curveNumber][pointIndex];
+  const hideTip = () => (element("tip").hidden = true);
+  map.on("plotly_hover", ({ points, event }) => showTip(rowOf(points[0]), event));
+  map.on("plotly_unhover", hideTip);
+  map.on("plotly_click", ({ points, event }) => {
+    hideTip();
+    choose(rowOf(points[0]), state.comparing || event.shiftKey);
+  });
+  map.on("plotly_doubleclick", showEverything);
+  map.on("plotly_relayout", showDragmode);
+
+  // plotly also reports its old outlines when it redraws, so only a drag counts as a selection.
+  let drag = null;
+  map.addEventListener("pointerdown", ({ shiftKey }) => (drag = { adds: shiftKey }), true);
+  map.on("plotly_selected", (found) => {
+    if (!drag || !(found?.range || found?.lassoPoints)) return;
+    const kept = drag.adds ? state.selected : [];
+    drag = null;
+    select([...kept, ...found.points.map(rowOf)]);
+  });
+
+  for (const button of document.querySelectorAll("[data-drag]")) {
+    button.onclick = () => Plotly.relayout(map, { dragmode: button.dataset.drag });
+  }
+  element("select-view").onclick = () => select(inView(visible()));
+  showDragmode();
+  narrow.onchange = drawMap;
+  watch(["coloring"], drawMap);
+  watch(["selected"], () => Plotly.update(map, { selectedpoints: selectedPoints() }, { selections: [] }));
+  watch(["chosen", "compared", "count"], drawMarks);
+}
