@@ -76,6 +76,12 @@ def test_sums_by_step_and_their_gradients(settings, lengths):
     assert_near(gradients(found, inputs), gradients(expected, inputs), 1e-9)
 
 
+def test_sums_by_step_of_many_channels():
+    X, Y = leaves(sequences([36, 3], 40)), leaves(sequences([5] * 30, 40, seed=1))
+    found, expected = (sums(RNTK(), X, Y, "steps", name) for name in ("numba", "autograd"))
+    assert_near(gradients(found, X + Y), gradients(expected, X + Y), 1e-9)
+
+
 def test_sums_by_step_in_the_checkpointed_torch_ops(monkeypatch):
     monkeypatch.undo()
     monkeypatch.setattr(torch_ops, "CPU_TILE", (2, 8))
@@ -103,4 +109,19 @@ def test_gradcheck_of_sums_by_step(settings):
     inputs = leaves(sequences([3, 2, 1, 3]))
     assert gradcheck(
         lambda *both: sums(kernel, both[:2], both[2:], "steps", "numba"), inputs, fast_mode=True
+    )
+
+
+@pytest.mark.parametrize("call", ["symmetric", "cross", "paired"])
+@each({}, {"n_layers": 2, "bidirectional": True})
+def test_many_channels_across_several_bands(call, settings):
+    X = sequences([37, 1, 70, 6], 67)
+    assert_gradients_match_autograd("numba", X, CALLS[call], 1e-9, **settings)
+
+
+def test_many_channels_in_float32():
+    x, y, short = sequences([41, 35, 2], 67, torch.float32)
+    tolerance = GRADIENT_TOLERANCE[torch.float32]
+    assert_gradients_match_autograd(
+        "numba", [x, y, x.clone(), short], CALLS["symmetric"], tolerance
     )

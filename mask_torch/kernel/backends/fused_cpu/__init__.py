@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from mask_torch.kernel.backends.fused_cpu import adjoint, columns, primal, slopes
+from mask_torch.kernel.backends.fused_cpu.bands import new_band
 from mask_torch.kernel.backends.fused_cpu.diagonals import new_tape
 from mask_torch.kernel.backends.fused_cpu.memory import MOST_ROWS, tile_workspace, workspace
 from mask_torch.kernel.backends.fused_cpu.plan import RUN, STRIP, Plan, Side, Work
@@ -159,6 +160,7 @@ def backward(
             workspace(width + 2 * MOST_ROWS, job.features, job.dtype),
             workspace(width + 2 * MOST_ROWS, 1, job.dtype),
             job.tape(height, width),
+            new_band(height * job.plan.wide, job.dtype),
             stop,
         )
         found = [

@@ -5,6 +5,7 @@
 
 import numpy as np
 
+from mask_torch.kernel.backends.fused_cpu.bands import BAND, fill_band, spread_band
 from mask_torch.kernel.backends.fused_cpu.cells import pack
 from mask_torch.kernel.backends.fused_cpu.diagonals import first_offset, record, tile_at
 from mask_torch.kernel.backends.fused_cpu.memory import (
@@ -114,9 +115,15 @@ def _clear(panel: np.ndarray) -> None:
 @inlined
 def _pair(x: np.ndarray, y: np.ndarray, plan: Plan, saturates: bool | None, work: Work) -> None:
     first = len(y) - len(x) if plan.last else first_offset(x)
-    for offset in range(first, first + 1 if plan.last else len(y), tile_rows(y)):
+    end = first + 1 if plan.last else len(y)
+    for offset in range(first, end, BAND):
         if work.stop[0]:
             break
-        tile = tile_at(offset, x, y)
-        record(x, y, tile, plan, saturates, work.tape)
-        unwind(x, y, tile, plan, saturates, work)
+        if plan.wide:
+            fill_band(x, y, offset, plan.first + 2, work.band)
+        for k in range(0, min(BAND, end - offset), tile_rows(y)):
+            tile, band = tile_at(offset + k, x, y), work.band[MOST_ROWS + k :]
+            record(x, y, tile, plan, saturates, work.tape, band)
+            unwind(x, y, tile, plan, saturates, work, band)
+        if plan.wide:
+            spread_band(x, y, offset, plan.first + 2, work)

@@ -28,7 +28,7 @@ from mask_torch.kernel.backends.fused_cpu.memory import (
     zero_tile,
 )
 from mask_torch.kernel.backends.fused_cpu.plan import Plan
-from mask_torch.kernel.backends.fused_cpu.simd import fma, if_less, inlined
+from mask_torch.kernel.backends.fused_cpu.simd import fma, if_less, inlined, rarely
 
 # What the tape holds of a cell. ReLU needs no d, and erf keeps its cosine in place of its gain.
 R, U, PSI, E, GAIN, D = range(6)
@@ -71,9 +71,15 @@ def z_columns(layer: int, plan: Plan, y: np.ndarray) -> tuple[int, int]:
 
 @inlined
 def record(
-    x: np.ndarray, y: np.ndarray, tile: Tile, plan: Plan, saturates: bool | None, tape: np.ndarray
+    x: np.ndarray,
+    y: np.ndarray,
+    tile: Tile,
+    plan: Plan,
+    saturates: bool | None,
+    tape: np.ndarray,
+    band: np.ndarray | None = None,
 ) -> None:
-    """Run a tile through all the layers."""
+    """Run a tile through all the layers. A `band` holds the distances of wide input."""
     zero, ntk = zero_tile(y), full(y, plan.ntk)
     for layer in range(plan.n_layers):
         z, end = z_columns(layer, plan, y)
@@ -82,7 +88,11 @@ def record(
         for t in range(tile.top, tile.bottom):
             j = Rows(t + tile.offset)
             memory = load(x, t, z) * load(y, j, z)
-            d, carried = add_squares(floor(zero) * 2, x, t, y, j, z, end) * 0.5, memory * u
+            d, rest = floor(zero) * 2, end
+            if band is not None:  # noqa: SIM102 (Numba drops this branch only if it stands alone)
+                if rarely(plan.wide and layer == 0):
+                    d, rest = d + load(band, Rows(0), t), z + 2
+            d, carried = add_squares(d, x, t, y, j, z, rest) * 0.5, memory * u
             if layer:
                 rise = load(x, t, z + 2) * load(y, j, z + 2)
                 d = fma(memory, r, fma(rise, load(tape, t + below, R), d))

@@ -52,14 +52,21 @@ class Work(NamedTuple):
     y_gradient: np.ndarray  # (T', F, LANES)
     weights: np.ndarray  # (T', 1, LANES): the gradient of each column's sum
     tape: np.ndarray
+    band: np.ndarray  # for wide input: see `bands.py`
     stop: np.ndarray
 
 
 @inlined
 def unwind(
-    x: np.ndarray, y: np.ndarray, tile: Tile, plan: Plan, saturates: bool | None, work: Work
+    x: np.ndarray,
+    y: np.ndarray,
+    tile: Tile,
+    plan: Plan,
+    saturates: bool | None,
+    work: Work,
+    band: np.ndarray,
 ) -> None:
-    """Add a tile's share to the gradients of x and y."""
+    """Add a tile's share to the gradients of x and y. That of wide input is left in `band`."""
     tape, zero, ntk = work.tape, zero_tile(y), full(y, plan.ntk)
     for layer in range(plan.n_layers - 1, -1, -1):
         z, end = z_columns(layer, plan, y)
@@ -97,7 +104,9 @@ def unwind(
                 down = _link(x, t, y, j, z + 2, row - depth, grad_d, grad_psi, along, work)
                 store(tape, row, _GRAD_R, down[0])
                 store(tape, row, _GRAD_U, down[1])
-            for feature in range(z + 1, z + 2 if layer else end):
+            elif rarely(plan.wide):
+                store(band, Rows(0), t, along)
+            for feature in range(z + 1, z + 2 if layer or plan.wide else end):
                 part = along * (load(x, t, feature) - load(y, j, feature))
                 store(
                     work.x_gradient, t, feature, load(work.x_gradient, t, feature) + row_sum(part)
