@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mask_torch.io.frames import from_frame
     from mask_torch.io.read import read_sequences
     from mask_torch.kernel.discrepancy import mmd
+    from mask_torch.kernel.features import StepFeatures
     from mask_torch.kernel.module import RNTK
     from mask_torch.plots.explore import explore
     from mask_torch.sequences.data import SequenceData
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that `mask-torch --help` need not import torch.
 _HOMES = {
     "RNTK": "kernel.module",
+    "StepFeatures": "kernel.features",
     "mmd": "kernel.discrepancy",
     "SequenceKernel": "estimators.sequence_kernel",
     "RNTKPCA": "estimators.pca",
@@ -67,6 +69,7 @@ __all__ = [
     "RNTKRegressor",
     "SequenceData",
     "SequenceKernel",
+    "StepFeatures",
     "Symbols",
     "TextTokens",
     "explore",

@@ -23,6 +23,7 @@ from mask_torch.kernel import backends
 from mask_torch.kernel.module import RNTK
 from mask_torch.kernel.recursion import cell_rows
 from mask_torch.kernel.settings import Cell
+from mask_torch.resources import require_memory
 from mask_torch.sequences.convert import widest_float
 from mask_torch.sequences.ragged import Ragged
 
@@ -49,6 +50,38 @@ def landmark_cells(x: Ragged, y: Tensor, cell: Cell) -> Iterator[tuple[np.ndarra
             yield rows[t, :running], cells[:, :running]
 
 
+def landmark_steps(kernel: RNTK, pieces: Ragged, precision: torch.dtype) -> Ragged:
+    """The step features (M, directions, F) of the pieces. Each step's largest omega is 1."""
+    summed = copy(kernel)
+    summed.readout = "sum"  # which leaves each step its own omega
+    steps = summed.encode(pieces, precision=precision, norms=False).steps.features
+    # A landmark's size cancels against its norm, so autograd may take the divisor as a constant.
+    largest = steps.values[..., :1].detach().amax(1, keepdim=True)
+    return with_omega(steps, steps.values[..., :1] / largest.masked_fill(largest == 0, 1))
+
+
+def landmark_gram(steps: Ragged, cell: Cell, backend: str) -> Tensor:
+    """The differentiable kernel (M, M) between landmarks, with their omegas as they stand.
+
+    A landmark is the last step of a prefix of its piece, and two of those share one diagonal.
+    """
+    depths, like = steps.positions() + 1, steps.values
+    require_memory(
+        6 * (len(like) ** 2 + int(depths.sum()) * like[0].numel()) * like.itemsize,
+        f"the kernel between {len(like):,} landmark steps",
+        "Take fewer steps, or shorter pieces.",
+        like.device,
+    )
+    prefixes = steps.windows(np.repeat(steps.starts, steps.lengths), depths)
+    is_last = prefixes.index(prefixes.positions() + 1 == np.repeat(depths, depths))
+    prefixes = with_omega(prefixes, prefixes.values[..., :1] * is_last[:, None, None])
+    return backends.cell_sums(prefixes, prefixes, "symmetric", cell._replace(last=True), backend)
+
+
+def with_omega(steps: Ragged, omega: Tensor) -> Ragged:
+    return steps.with_values(torch.cat([omega, steps.values[..., 1:]], dim=2))
+
+
 class Sums(NamedTuple):
     """Of some sequences with the landmarks."""
 
@@ -64,27 +97,24 @@ class Landmarks:
         self, kernel: RNTK, pieces: Ragged, precision: torch.dtype, device: str = "cpu"
     ) -> None:
         self.kernel, self.cell, self.device = kernel, kernel.cell(), torch.device(device)
-        summed = copy(kernel)
-        summed.readout = "sum"
-        self._precision = precision
-        self._y = self._encode(summed, pieces)[0]
-        self._precision = self._y.values.dtype
-        name = backends.choose(kernel.backend, self.device, self.cell)
+        steps = landmark_steps(kernel, self._moved(pieces), precision)
+        self._y = with_omega(steps, torch.ones_like(steps.values[..., :1]))
+        self._backend = backends.choose(kernel.backend, self.device, self.cell)
         self._fused = None
-        if name == "numba" and backends.is_one_layer_relu(self.cell):
+        if self._backend == "numba" and backends.is_one_layer_relu(self.cell):
             from mask_torch.kernel.backends.fused_cpu import landmarks
 
             self._fused = landmarks
             self._panels = [landmarks.panel(y) for y in self._y.values.numpy().swapaxes(0, 1)]
         # Each landmark gets norm 1. One step's k(j, j) is 1 + u(j, j), which needs its whole piece.
-        omega = self._y.values[:, :, 0].T.cpu().double().numpy()
-        omega = omega / np.maximum(omega.max(axis=0), np.finfo(float).tiny)
-        unit = self._y.with_values(self._y.values.clone())
-        unit.values[:, :, 0] = 1
-        cells = self._sweep(unit, np.ones(len(unit.values), np.int64))[0]
-        gram = np.einsum("dj,djk,dk->jk", omega, cells, omega)
+        omega = steps.values[:, :, 0].T.cpu().double().numpy()
+        if self._fused is None and self._backend != "torch":
+            gram = landmark_gram(steps, self.cell, self._backend).cpu().double().numpy()
+        else:
+            cells = self._sweep(self._y, np.ones(len(self), np.int64))[0]
+            gram = np.einsum("dj,djk,dk->jk", omega, cells, omega)
         norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-        self._omega = (omega / norms).astype(cells.dtype)
+        self._omega = (omega / norms).astype(f"f{steps.values.itemsize}")
         self.gram: np.ndarray = (gram + gram.T) / (2 * np.outer(norms, norms))
 
     def __len__(self) -> int:
@@ -122,10 +152,8 @@ class Landmarks:
             return parts[0]
         return parts[0] + x.with_values(torch.from_numpy(parts[1])).reversed().values.numpy()
 
-    def _encode(self, kernel: RNTK, x: Ragged) -> tuple[Ragged, np.ndarray]:
-        moved = x.with_values(x.values.to(self.device, widest_float(self.device)))
-        steps = kernel.encode(moved, precision=self._precision, norms=False).steps
-        return steps.features, steps.log_scale.cpu().double().exp2().numpy()
+    def _moved(self, x: Ragged) -> Ragged:
+        return x.with_values(x.values.to(self.device, widest_float(self.device)))
 
     def _features(self, x: Ragged) -> tuple[Ragged, np.ndarray]:
         kernel = self.kernel
@@ -139,7 +167,8 @@ class Landmarks:
             if scale.max() < 1e150:
                 scale *= kernel.sigma_v / x.lengths if kernel.readout == "mean" else kernel.sigma_v
                 return x.with_values(torch.from_numpy(features[:, None])), scale
-        return self._encode(kernel, x)
+        steps = kernel.encode(self._moved(x), precision=self._y.values.dtype, norms=False).steps
+        return steps.features, steps.log_scale.cpu().double().exp2().numpy()
 
     def _arguments(self, x: Ragged, counts: np.ndarray, direction: int) -> tuple:
         rows = np.ascontiguousarray(x.values.numpy()[:, direction])
@@ -152,6 +181,9 @@ class Landmarks:
             found = [self._fused.sums(*self._arguments(x, counts, way)) for way in directions]
             sums = found[0][0][None] if len(found) == 1 else np.stack([each[0] for each in found])
             return sums[:, :, : len(self)], found[0][1][:, : len(self)]
+        if self._backend != "torch":
+            sums, largest = backends.load(self._backend).step_sums(x, self._y, self.cell)
+            return sums.transpose(0, 1).cpu().numpy(), largest[:, 0].cpu().numpy()
         owners = np.repeat(np.arange(len(counts)), counts)
         shape = len(directions), len(counts), len(self)
         totals = x.values.new_zeros(shape, dtype=widest_float(self.device))
@@ -165,13 +197,15 @@ class Landmarks:
     def _shares_by_torch(
         self, x: Ragged, weights: np.ndarray, peak_weights: np.ndarray, peaks: np.ndarray
     ) -> np.ndarray:
-        owners, left = x.owners(), peak_weights.copy()
-        omega = x.values[:, :, 0].T.cpu().numpy()
+        owners, omega = x.owners(), x.values[:, :, 0].T.cpu().numpy()
         parts = np.zeros(omega.shape)
+        # The peaks are found again, as another back end may have rounded them differently.
+        best, best_rows = np.full(peaks.shape, -np.inf), np.zeros(peaks.shape, np.int64)
         for rows, found in landmark_cells(x, self._y.values, self.cell):
             at, cells = owners[rows], found.cpu().numpy()
             parts[:, rows] = omega[:, rows] * (cells * weights[:, at]).sum(axis=2)
-            reached = cells[0] >= peaks[at] - 1e-6  # torch's rounding varies with the batch
-            parts[0, rows] += (left[at] * peaks[at] * reached).sum(axis=1)
-            left[at] *= ~reached
+            higher = cells[0] > best[at] + 1e-6  # torch's rounding varies with the batch
+            best[at] = np.where(higher, cells[0], best[at])
+            best_rows[at] = np.where(higher, rows[:, None], best_rows[at])
+        parts[0] += np.bincount(best_rows.ravel(), (peak_weights * peaks).ravel(), len(owners))
         return parts

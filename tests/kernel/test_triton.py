@@ -19,7 +19,7 @@ from mask_torch.sequences.ragged import Ragged
 triton = pytest.importorskip("triton")
 
 
-@pytest.mark.parametrize("suite", ["test_contract.py", "test_triton_runs.py"])
+@pytest.mark.parametrize("suite", ["test_contract.py", "test_triton_runs.py", "test_features.py"])
 def test_in_the_interpreter(suite):
     """In a process of its own, since Triton reads the variable when it is imported."""
     here = Path(__file__).parent
@@ -100,6 +100,13 @@ def test_compiles_for_sm_90(
     # Nor can it show a race on the tape, which needs barriers and must bypass the read-only cache.
     assert backward.asm["ptx"].count("bar.sync") >= 3
     assert not re.search(r"ld\.global\S*\.nc", backward.asm["ptx"])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_sums_by_step_compile_for_sm_90(compile_for_sm_90, tmp_path, dtype):
+    forward, backward = compile_for_sm_90(dtype, "steps")
+    assert spilled_bytes(forward, tmp_path) == spilled_bytes(backward, tmp_path) == 0
+    assert "atomic_rmw" not in forward.asm["ttir"]
 
 
 def test_other_lengths_and_readouts_need_no_new_compilation(compile_for_sm_90):

@@ -6,7 +6,7 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from experiments import gpu_speed
-from mask_torch import RNTK
+from mask_torch import RNTK, StepFeatures
 from mask_torch.kernel.settings import Cell
 from mask_torch.sequences.ragged import Ragged
 from tests.kernel.helpers import (
@@ -22,7 +22,7 @@ from tests.kernel.helpers import (
 pytest.importorskip("triton")
 
 from mask_torch.kernel.backends import fused_gpu
-from mask_torch.kernel.backends.fused_gpu import blocks, self_check
+from mask_torch.kernel.backends.fused_gpu import blocks, columns, self_check
 
 if not (fused_gpu.INTERPRETED or torch.cuda.is_available()):
     pytest.skip("test_triton.py runs these in the interpreter", allow_module_level=True)
@@ -58,6 +58,14 @@ def test_across_launches_tiles_and_strips(monkeypatch, call, readout):
     shrink(monkeypatch)
     X = sequences([2, 1, 5, 2], 1, device=DEVICE)
     assert_matches_torch_ops(CALLS[call], X, readout=readout)
+
+
+def test_step_features_across_launches_tiles_and_strips(monkeypatch):
+    shrink(monkeypatch)
+    for name, value in {"ROWS": 2, "LANES": 2, "PARTS": 9}.items():
+        monkeypatch.setattr(columns, name, value)
+    X, pieces = sequences([1, 7], 1, device=DEVICE), sequences([2, 1], 1, device=DEVICE, seed=1)
+    assert_matches_torch_ops(lambda kernel, X: StepFeatures(kernel, pieces)(X), X)
 
 
 def test_with_the_tiles_of_a_gpu(monkeypatch):

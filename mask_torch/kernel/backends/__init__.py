@@ -12,6 +12,7 @@ at all for the a of a first step, which is always 0.
 
 With "steps", the cells are summed along x alone, and the result is (N, directions, steps of y).
 Both omegas still weigh each cell, so adding over a sequence of y and the directions gives "cross".
+The fused back ends also have `step_sums(x, y, cell)`, which adds the largest 1 - r + u of each sum.
 """
 
 import warnings
@@ -132,7 +133,7 @@ def _triton_works(device: torch.device) -> bool:
 
 def cell_sums(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell, requested: str) -> Tensor:
     """Run the chosen back end, so that every kind of derivative is right."""
-    if _is_transformed(x.values) or _is_transformed(y.values):
+    if is_transformed(x.values) or is_transformed(y.values):
         if requested not in ("auto", "torch"):
             raise ValueError(
                 f"backend={requested!r} supports neither torch.func nor forward-mode derivatives: "
@@ -141,8 +142,6 @@ def cell_sums(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell, requested: str
         return torch_ops.forward(x, y, pairing, cell)
     gradients = torch.is_grad_enabled() and (x.values.requires_grad or y.values.requires_grad)
     name = choose(requested, x.values.device, cell, gradients)
-    if name == "triton" and pairing == "steps":
-        name = "torch"
     if gradients:
         # Imported late: the first call of a custom operator loads torch's compiler.
         from mask_torch.kernel.backends.operator import differentiable_sums
@@ -151,6 +150,6 @@ def cell_sums(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell, requested: str
     return load(name).forward(x, y, pairing, cell)
 
 
-def _is_transformed(values: Tensor) -> bool:
+def is_transformed(values: Tensor) -> bool:
     active = torch._C._are_functorch_transforms_active()
     return active or forward_ad.unpack_dual(values).tangent is not None

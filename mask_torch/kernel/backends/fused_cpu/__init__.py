@@ -78,9 +78,9 @@ def _chained(y: Ragged) -> Ragged:
 
 
 def forward(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> Tensor:
+    if pairing == "steps":
+        return step_sums(x, y, cell, with_peaks=False)[0]
     job = _Job(x, y, pairing, cell)
-    if job.by_step:
-        return torch.from_numpy(_step_sums(job))
     result = np.empty(len(x) if job.paired else (len(x), len(y)), job.dtype)
     orientations = not job.swapped, job.swapped or pairing == "symmetric"
     function = primal.pairs if job.paired else primal.rows_against_panel
@@ -110,26 +110,29 @@ def forward(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> Tensor:
     return torch.from_numpy(result)
 
 
-def _step_sums(job: _Job) -> np.ndarray:
-    directions = job.x_values.shape[1]
-    result = np.empty((len(job.x), directions, len(job.y_values)), job.dtype)
+def step_sums(x: Ragged, y: Ragged, cell: Cell, with_peaks: bool = True) -> tuple[Tensor, ...]:
+    """The sums (N, directions, S'), and the largest 1 - r + u along x in each."""
+    job, directions = _Job(x, y, "steps", cell), x.values.shape[1]
+    shape = len(x), directions, len(y.values)
+    results = [np.empty(shape, job.dtype) for _ in range(1 + with_peaks)]
 
     def compute(task: Task, stop: np.ndarray) -> None:
         sides = job.sides(task)
         height, width = (side.lengths.max() for side in sides)
         sums, places = job.step_vectors(task, np.dtype(np.float64))
-        room = job.tape(height, width), workspace(width + 2 * MOST_ROWS, 1, job.dtype)
-        columns.rows_against_panel(
-            *sides, job.plan, job.cell.erf or None, *job.panels(height, width), *room, stop, sums
-        )
-        found = sums.reshape(len(sums), directions, -1).take(places, axis=2)
-        result[
-            np.ix_(task.rows, np.arange(directions, dtype=np.int64), job.y.rows_of(task.columns))
-        ] = found
+        peaks = np.full(sums.shape, -np.inf, job.dtype)
+        running = workspace(width + 2 * MOST_ROWS, 2, job.dtype)
+        running[:, 1] = -np.inf
+        room = *job.panels(height, width), job.tape(height, width), running
+        columns.rows_against_panel(*sides, job.plan, cell.erf or None, *room, stop, sums, peaks)
+        steps = job.y.rows_of(task.columns)
+        for result, lanes in zip(results, (sums, peaks), strict=False):
+            found = lanes.reshape(len(lanes), directions, -1).take(places, axis=2)
+            result[np.ix_(task.rows, np.arange(directions, dtype=np.int64), steps)] = found
 
     for _ in run(compute, job.tasks):
         pass
-    return result
+    return tuple(map(torch.from_numpy, results))
 
 
 def backward(

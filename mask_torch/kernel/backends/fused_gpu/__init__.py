@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mask_torch.kernel.backends.fused_gpu import adjoint, primal
 from mask_torch.kernel.backends.fused_gpu.blocks import Block, plan
+from mask_torch.kernel.backends.fused_gpu.columns import step_sums
 from mask_torch.kernel.settings import Cell, Pairing
 from mask_torch.sequences.ragged import Ragged
 
@@ -23,6 +24,8 @@ FIT_TILES = INTERPRETED
 
 
 def forward(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> Tensor:
+    if pairing == "steps":
+        return step_sums(x, y, cell)[0]
     result = x.values.new_zeros((len(x),) if pairing == "paired" else (len(x), len(y)))
     x_values, y_values = _layouts(x, y)
     for block in plan(x, y, pairing, cell.last):
@@ -50,21 +53,28 @@ def backward(
     weights: Tensor, x: Ragged, y: Ragged, pairing: Pairing, cell: Cell
 ) -> tuple[Tensor, Tensor]:
     x_values, y_values = _layouts(x, y)
+    by_step = pairing == "steps"
+    if by_step:
+        pairing, cell = "cross", cell._replace(last=False)
     # An entry takes a term from every tile that meets it, which is too many to add in float32.
     x_total, y_total = (v.new_zeros(v.shape, dtype=torch.float64) for v in (x_values, y_values))
     height = min(x.lengths.max(), y.lengths.max()) if cell.last else x.lengths.max()
     depth = STRIP + -(-int(height) // STRIP)
     for block in plan(x, y, pairing, cell.last):
-        settings = _settings("backward", x_values, block, pairing, cell)
+        settings = _settings("backward", x_values, block, pairing, cell) | {"BY_STEP": by_step}
         shape = depth, 2, settings["ROWS"], settings["LANES"]
         room = TAPE_BYTES // (torch.Size(shape).numel() * x_values.itemsize)
         tapes = x_values.new_empty(max(1, min(room, _tile_count(block, settings))), *shape)
-        weight = _block_weights(weights, block, pairing).contiguous()
-        for *totals, x_side, y_side in zip(x_total, y_total, x_values, y_values, strict=True):
+        if by_step:
+            each = list(weights[block.rows].transpose(0, 1).contiguous())
+        else:
+            each = [_block_weights(weights, block, pairing).contiguous()] * len(x_values)
+        directions = zip(x_total, y_total, x_values, y_values, each, strict=True)
+        for *totals, x_side, y_side, weight in directions:
             operands = _operands(x_side, y_side, block, cell)
             with torch.cuda.device_of(tapes):
                 launch = adjoint.gradients[(len(tapes),)]
-                launch(*totals, weight, len(block.columns), tapes, depth, *operands, **settings)
+                launch(*totals, weight, weight.shape[-1], tapes, depth, *operands, **settings)
         del tapes  # so that the next block gets the same memory
     x_total, y_total = x_total.transpose(0, 1), y_total.permute(2, 0, 1)
     return x_total.to(x.values.dtype).contiguous(), y_total.to(y.values.dtype).contiguous()

@@ -46,10 +46,12 @@ def gradients(
     ROWS: constexpr,
     LANES: constexpr,
     STRIP: constexpr,
+    BY_STEP: constexpr,
 ) -> None:
     """Add to the gradients, which are float64 and laid out like x and y.
 
-    `weights` is (n_rows, n_columns), and `tapes` is (programs, depth, 2, ROWS, LANES).
+    `weights` is (n_rows, n_columns), and `tapes` is (programs, depth, 2, ROWS, LANES). Under
+    BY_STEP, a column of the weights belongs to a step of y and not to a sequence.
     """
     stride = stride.to(tl.int64)
     zeros = tl.full((ROWS, LANES), 0, x.dtype.element_ty)
@@ -61,7 +63,8 @@ def gradients(
             tile, rows, lanes, n_rows, n_lanes, skew, last, ROWS, LANES, PAIRED
         )
         x_real, y_real = lane < n_lanes if PAIRED else row < n_rows, lane < n_lanes
-        weight = tl.load(weights + row.to(tl.int64) * n_columns + owner, x_real & y_real, other=0)
+        row_weights = weights + row.to(tl.int64) * n_columns
+        weight = tl.load(row_weights + owner, x_real & y_real, other=0)
         n_strips = (height + STRIP - 1) // STRIP
 
         # Strip k holds the steps with (k - 1) STRIP <= back < k STRIP.
@@ -95,6 +98,8 @@ def gradients(
                 step = x_span[1] - back
                 offset = tl.maximum(step, x_span[0]).to(tl.int64) * FEATURES
                 r, u = _restore(tape, back - near, zeros)
+                if BY_STEP:
+                    weight = tl.load(row_weights + column, x_real & y_real, other=0)
                 grad_r, grad_u = _replay(
                     (x + offset, x_gradient + offset, x_real & (step >= x_span[0])),
                     (y + column, y_gradient + column, y_real),

@@ -27,6 +27,7 @@ def _compare_all(device: torch.device) -> None:
         # More rows, lanes and steps than one tile and one strip hold.
         _compare(device, [5, fused_gpu.STRIP + 3, 1, 9, 2], "symmetric", torch.float32, 1e-5, 1e-4)
         _compare(device, [4, 1, 6], "paired", torch.float64, 1e-9, 1e-9)
+        _compare(device, [11, 1, 3], "steps", torch.float32, 1e-5, 1e-4)
 
 
 def _compare(
