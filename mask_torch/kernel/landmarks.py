@@ -43,7 +43,7 @@ def landmark_cells(x: Ragged, y: Tensor, cell: Cell) -> Iterator[tuple[np.ndarra
         lengths = x.lengths[order[:most]]
         lengths = lengths[2 * lengths + 16 >= lengths[0]]  # so that padding at most doubles
         starts, order = x.starts[order[: len(lengths)]], order[len(lengths) :]
-        rows = starts + np.minimum(np.arange(lengths[0])[:, None], lengths - 1)
+        rows = starts + np.minimum(np.arange(lengths[0], dtype=np.int64)[:, None], lengths - 1)
         padded = x.values[x.index(rows)].permute(0, 3, 2, 1)[..., None]
         for t, cells in enumerate(cell_rows(padded, columns, cell)):
             running = int((lengths > t).sum())
@@ -184,7 +184,7 @@ class Landmarks:
         if self._backend != "torch":
             sums, largest = backends.load(self._backend).step_sums(x, self._y, self.cell)
             return sums.transpose(0, 1).cpu().numpy(), largest[:, 0].cpu().numpy()
-        owners = np.repeat(np.arange(len(counts)), counts)
+        owners = np.repeat(np.arange(len(counts), dtype=np.int64), counts)
         shape = len(directions), len(counts), len(self)
         totals = x.values.new_zeros(shape, dtype=widest_float(self.device))
         peaks = x.values.new_full(shape[1:], -math.inf)

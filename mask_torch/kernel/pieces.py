@@ -60,7 +60,7 @@ def memory_steps(kernel: RNTK, x: Ragged, most: int) -> int:
             slopes = 4 / math.pi * (h_squared / (2 - h_squared)).sqrt()
             slope = slopes.log().flatten(1).mean(1).max().exp().item()
         factor = min(float(kernel.sigma_w) ** 2 * slope, 1)
-    remembered = betainc(np.arange(1, most), cell.n_layers, factor)
+    remembered = betainc(np.arange(1, most, dtype=np.int64), cell.n_layers, factor)
     return 1 + int((remembered > _FORGOTTEN).sum())
 
 

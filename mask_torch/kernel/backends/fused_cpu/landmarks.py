@@ -63,7 +63,7 @@ def panel(landmarks: np.ndarray) -> np.ndarray:
     """From (M, F) to (vectors, F, LANES), filled up to whole tiles with the last landmark."""
     width = -(-len(landmarks) // (MOST_ROWS * LANES)) * MOST_ROWS * LANES
     result = workspace(width // LANES, landmarks.shape[1], landmarks.dtype)
-    filled = landmarks[np.minimum(np.arange(width), len(landmarks) - 1)]
+    filled = landmarks[np.minimum(np.arange(width, dtype=np.int64), len(landmarks) - 1)]
     result[:] = filled.reshape(-1, LANES, filled.shape[1]).transpose(0, 2, 1)
     return result
 
