@@ -1,6 +1,7 @@
 """The examples in the docs run as printed, and learn."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,12 @@ def test_the_sigmas_are_learned(before_and_after):
 def test_the_generator_learns(before_and_after):
     before, after = before_and_after("A generator fitted with the MMD loss")
     assert abs(after) < before / 20
+
+
+def test_the_compiled_model_has_gradients(monkeypatch):
+    # The default back end has its own test, and takes seconds in the C++ compiler.
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
+    assert run("training.md", "Compiled models")["kernel"].log_sigma_w.grad != 0
 
 
 def test_the_kernels_usage():
