@@ -35,6 +35,8 @@ def add_input_options(parser: argparse.ArgumentParser, required: bool = True) ->
     add("--group", metavar="COLUMN", help="whose sequence it is, such as a person or a machine")
     add("--metadata", metavar="COLUMNS", help="facts about whole sequences, to keep beside them")
     add("--step-labels", metavar="COLUMN", help="a label for each step of a long recording")
+    add("--variable", metavar="COLUMN", help="which channel a row holds, if it holds only one")
+    add("--value", metavar="COLUMN", help="with --variable: the column of values")
     add("--labels", metavar="FILE", help="a table of labels and other facts, joined by id")
     add(
         "--name-pattern",

@@ -6,7 +6,7 @@ import pandas as pd
 
 from mask_torch.io.base.assemble import finish, with_cautions
 from mask_torch.io.options import Columns, Markers, ReadOptions
-from mask_torch.io.tables.layout import read_table
+from mask_torch.io.tables.read import read_table
 from mask_torch.io.tables.table import frame_table
 from mask_torch.sequences.data import SequenceData, warn
 
@@ -22,6 +22,8 @@ def from_frame(
     group: Columns | None = None,
     metadata: Columns | None = None,
     step_labels: str | None = None,
+    variable: Columns | None = None,
+    value: Columns | None = None,
     na: Markers | None = None,
     layout: str | None = None,
     decimal: str | None = None,

@@ -37,6 +37,8 @@ def read_sequences(
     labels: PathLike | None = None,
     name_pattern: str | None = None,
     files: str | None = None,
+    variable: Columns | None = None,
+    value: Columns | None = None,
     na: Markers | None = None,
     layout: str | None = None,
     header: int | None = None,
@@ -70,6 +72,9 @@ def read_sequences(
         labels: a table of labels and other facts, joined by id; or a file with a label a line.
         name_pattern: what the end of each file's path says, as in "{label}/{group}_{take}".
         files: "channels" if each file of a folder, or each sheet, holds one channel.
+        variable: the column that says which channel a row holds, where a table has a row for
+            each id, time and variable. `channels` and `ignore` may then name variables.
+        value: the column of values in such a table. By default, all the others.
         na: what else stands for a missing value in a table, such as -9999 or ["..", "offline"].
         layout: a row is a step ("long") or a sequence ("wide"), or a column is one ("columns").
         header: the line of the column names, from 1; 0 if there is none.

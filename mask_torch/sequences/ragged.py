@@ -15,6 +15,10 @@ class Ragged:
     values: Tensor  # (S, ...), with S the sum of the lengths
     lengths: np.ndarray  # (N,) int64
 
+    def __post_init__(self) -> None:
+        # NumPy 1 on Windows makes int32 by default, in which products of lengths overflow.
+        object.__setattr__(self, "lengths", np.asarray(self.lengths, dtype=np.int64))
+
     def __len__(self) -> int:
         return len(self.lengths)
 

@@ -1,5 +1,6 @@
 """The last steps that all readers share: names, padding, and joining several files."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,6 +14,10 @@ from mask_torch.io.options import ReadOptions
 from mask_torch.sequences.data import SequenceData, count, is_numeric, listing, quote
 
 _TOTALS = ("total", "totals", "grand total", "sum")
+# What loggers and archives write for a missing value.
+_CODE = re.compile(
+    r"-?9{2,}(\.9+)?|-?(8{4,}|7{4,}|6999|7999|3276[78]|65535|[\d.]+e\+[23]\d)|-(1|2|9)0*|255"
+)
 
 
 def assemble(
@@ -148,6 +153,10 @@ def with_cautions(data: SequenceData, options: ReadOptions) -> SequenceData:
             "the input is one sequence; if it holds several, name their column with --id, "
             "or choose a --layout"
         )
+    if len(data.ids) > 3 and all(is_numeric(s) and len(s) == 1 for s in data.sequences):
+        data.warnings.append("every sequence has one step; name other columns with --id")
+    if code := _missing_code(data):
+        data.warnings.append(code)
     if shared := [name for name, uses in Counter(data.ids).items() if uses > 1]:
         data.warnings.append(f"separate sequences share an id: {listing(shared, 3)}")
     if data.labels is not None and (unlabelled := int((data.labels == "").sum())):
@@ -160,6 +169,26 @@ def with_cautions(data: SequenceData, options: ReadOptions) -> SequenceData:
     if alike and data.label_kind != "target":
         data.warnings.append(f"labels that look alike are kept apart: {listing(alike)}")
     return data
+
+
+def _missing_code(data: SequenceData) -> str | None:
+    """Words for a value such as -9999 that lies far from all the others of its channel."""
+    if not all(map(is_numeric, data.sequences)):
+        return None
+    values = np.concatenate(data.sequences)
+    for j, ends in enumerate(zip(np.fmin.reduce(values), np.fmax.reduce(values), strict=True)):
+        for code in (end for end in ends if _CODE.fullmatch(f"{end:.7g}")):
+            rest = values[:, j][np.isfinite(values[:, j]) & (values[:, j] != code)]
+            if len(rest) < 3 or not 0 < 2 * np.ptp(rest) < np.abs(rest - code).min():
+                continue
+            i = next(i for i, sequence in enumerate(data.sequences) if code in sequence[:, j])
+            step = int(np.argmax(data.sequences[i][:, j] == code))
+            return (
+                f"{data.sources[i]}: sequence {quote(data.ids[i])}, step {step + 1}, channel "
+                f"{quote(data.channels[j])}: {code:.7g} lies far from all other values; if it stands "
+                f"for a missing one, use --na={str(code).removesuffix('.0')}"
+            )
+    return None
 
 
 def folded(text: str) -> str:

@@ -7,19 +7,23 @@ from mask_torch.io.options import Columns
 from mask_torch.sequences.data import listing, quote
 
 
-def find(choice: Columns | None, names: Sequence[str], option: str) -> list[int]:
-    """The positions of the columns given by name, by number from 1, or as a range "3-7"."""
+def parts_of(choice: Columns | None, names: Sequence[str]) -> list[str]:
+    """The single names in a choice. A name among `names` may itself hold commas."""
     if choice is None or (isinstance(choice, str) and not choice):
         return []
     if isinstance(choice, str | int):
-        parts = [str(choice)] if choice in names else [p.strip() for p in str(choice).split(",")]
-    else:
-        parts = [str(part) for part in choice]
+        return [str(choice)] if choice in names else [p.strip() for p in str(choice).split(",")]
+    return [str(part) for part in choice]
+
+
+def find(choice: Columns | None, names: Sequence[str], option: str) -> list[int]:
+    """The positions of the columns given by name, by number from 1, or as a range "3-7"."""
+    parts = parts_of(choice, names)
     return list(dict.fromkeys(j for part in parts for j in _find_one(part, names, option)))
 
 
 def _find_one(part: str, names: Sequence[str], option: str) -> list[int]:
-    found = [j for j, name in enumerate(names) if name == part]
+    found = [j for j, name in enumerate(names) if part in (name, name.lstrip("#") or name)]
     found = found or [j for j, name in enumerate(names) if name.casefold() == part.casefold()]
     if len(found) > 1:
         raise ValueError(f"--{option}: several columns are called {quote(part)}; give its number")

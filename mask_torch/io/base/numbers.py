@@ -24,6 +24,12 @@ def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
+class NoNumberError(ValueError):
+    def __init__(self, cell: object) -> None:
+        super().__init__(f"{quote(cell)} is not a number")
+        self.cell = str(cell)
+
+
 def is_number(text: str) -> bool:
     """Whether `text` is a number with either decimal mark."""
     return any(pattern.fullmatch(text.strip()) for pattern in _NUMBER.values())
@@ -31,6 +37,24 @@ def is_number(text: str) -> bool:
 
 def is_missing(text: str) -> bool:
     return _WORDS.get(text.strip().lower()) is np.nan
+
+
+def list_items(text: str) -> list[str]:
+    """The items of "[1.5, 2]", "(1.5 2)" or "1.5;2", as Python, NumPy or a database writes them."""
+    text = re.sub(r"np\.\w+\(|array\(|tensor\(|,\s*dtype=[\w.]+|[\[\](){}'\"]", " ", text).strip()
+    mark = next((mark for mark in ";|" if mark in text), ",")
+    decimal_commas = re.fullmatch(r"-?\d+,\d+ +-?\d+,\d+", " ".join(text.split(maxsplit=2)[:2]))
+    return text.split() if decimal_commas or mark not in text else text.rstrip(mark).split(mark)
+
+
+def is_list(text: str) -> bool:
+    """Whether a cell starts like a list of several numbers."""
+    if is_number(text):
+        return False
+    items = list_items(text[:200])[: -1 if len(text) > 200 else None]
+    numbers = sum(map(is_number, items))
+    fits = all(is_number(item) or is_missing(item) or item.strip() == "..." for item in items)
+    return len(items) > 1 and numbers > 0 and fits
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
@@ -51,7 +75,7 @@ def parse_number(text: str, decimal: str | None) -> float:
     if not _NUMBER[mark].fullmatch(text):
         if is_number(text):
             raise ValueError(f"{quote(text)} does not have the decimal mark {mark!r} (--decimal)")
-        raise ValueError(f"{quote(text)} is not a number")
+        raise NoNumberError(text)
     if decimal is None and "," in text:
         raise ValueError(
             f"the comma in {quote(text)} may mark decimals or thousands; "
@@ -80,7 +104,8 @@ def to_numbers(column: pd.Series, decimal: str | None, where: Callable[[int], st
         try:
             values[i] = parse_number(cell, decimal) if isinstance(cell, str) else _real(cell)
         except ValueError as error:
-            raise ValueError(f"{where(int(np.argmax(codes == i)))}: {error}") from None
+            error.args = (f"{where(int(np.argmax(codes == i)))}: {error}",)
+            raise
     units: dict[str, int] = {}  # each unit, and the first cell that has it
     for i in np.flatnonzero(np.abs(values) > 0) if any(map(_unit, cells)) else ():
         units.setdefault(_unit(cells[i]), i)
@@ -107,4 +132,4 @@ def _real(cell: object) -> float:
     try:
         return float(cell)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
-        raise ValueError(f"{quote(cell)} is not a number") from None
+        raise NoNumberError(cell) from None

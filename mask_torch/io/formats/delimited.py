@@ -1,11 +1,12 @@
 """CSV, TSV and the text forms of the UCR archive. The first lines tell pandas how to parse."""
 
 import csv
+import io
 import re
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import islice
 
 import pandas as pd
@@ -15,13 +16,15 @@ from mask_torch.io.base.numbers import MISSING, decimal_mark, is_missing, is_num
 from mask_torch.io.base.source import Source
 from mask_torch.io.formats.text import check_text, read_lines
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.tables.header import SAMPLE_ROWS, Row, Top, find_header
-from mask_torch.io.tables.names import assign
+from mask_torch.io.tables.guess.header import SAMPLE_ROWS, Row, Top, find_header
+from mask_torch.io.tables.guess.names import role_of
+from mask_torch.io.tables.roles import given_roles
 from mask_torch.io.tables.table import Table
 from mask_torch.sequences.data import quote
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _SAMPLE_CHARACTERS = 2**21
+_LONG_CELL = 100_000
 # pandas' correctly rounded parser is the slower one; its other may miss the 16th digit.
 _EXACT_BELOW = 2**25
 
@@ -53,6 +56,7 @@ def read_delimited(source: Source, options: ReadOptions) -> Table:
     dialect = _inspect(source, options)
     if options.as_text:
         return _as_text(dialect)
+    dialect = _without_terminators(dialect)
     sample = _head(dialect.rows(), SAMPLE_ROWS + (options.header or 0))
     if dialect.sep == " ":  # a comment sign is no column
         sample = [Row(n, ["# " + c[1], *c[2:]] if c[0] == "#" and c[1:] else c) for n, c in sample]
@@ -98,6 +102,18 @@ def read_delimited(source: Source, options: ReadOptions) -> Table:
     return parse(max(len(top.names or []), *widths), options.decimal)
 
 
+def _without_terminators(dialect: _Dialect) -> _Dialect:
+    """Some loggers end each line with a semicolon, whatever separates the cells."""
+    lines = islice(read_lines(dialect.source, dialect.encoding), SAMPLE_ROWS)
+    ends = [line.rstrip()[-1] == ";" for line in lines if line.strip()]
+    if dialect.sep == ";" or 2 * sum(ends[1:] or ends) <= len(ends[1:] or ends):
+        return dialect
+    with dialect.source.text(dialect.encoding) as stream:
+        content = re.sub(r"(?m);+[ \t]*$", "", stream.read()).encode()
+    source = replace(dialect.source, open=partial(io.BytesIO, content), local=None)
+    return replace(dialect, source=source, encoding="utf-8")
+
+
 def _as_text(dialect: _Dialect) -> Table:
     rows = list(dialect.rows())
     check_bytes(8 * len(rows) * max((len(row.cells) for row in rows), default=0))
@@ -136,13 +152,27 @@ def _column_kinds(
     names: list[str], body: list[list[str]], options: ReadOptions
 ) -> tuple[set[int], list[int]]:
     """The columns to keep as written, since they may be ids or labels, and those of numbers."""
-    roles = assign(names, options)
-    text = {*roles.id, *([] if roles.label is None else [roles.label])}
+    roles = given_roles(names, options)
+    named = {j: role for j in roles.free if (role := role_of(names[j])[0])}
+    text = {*roles.id, *([] if roles.label is None else [roles.label]), *roles.variable}
     text |= {*roles.group, *roles.metadata, *roles.step_labels}
-    numeric = roles.values + roles.time
-    if not roles.time:  # the leading columns of a wide table may have no recognised name
-        leading = [j for j in roles.values[:3] if any(_is_word(c[j : j + 1]) for c in body[:20])]
-        text |= {*leading, *([] if roles.id or options.layout == "long" else [0])}
+    text |= {j for j, role in named.items() if role != "time" and getattr(options, role) is None}
+    times = roles.time + [
+        j for j, role in named.items() if role == "time" and j not in roles.values
+    ]
+    numeric = roles.values + times
+    if not roles.time and "time" not in named.values():
+        # The leading columns of a wide table may have no recognised name.
+        others = [j for j in roles.values if j not in text][:3]
+        leading = [j for j in others if any(_is_word(c[j : j + 1]) for c in body[:20])]
+        keyed = roles.id or "id" in named.values() or options.layout == "long"
+        text |= {*leading, *([] if keyed else [0])}
+    # Ids such as 1.1 show no decimal mark, but a measurement called "target" does.
+    numeric = [
+        j
+        for j in numeric
+        if named.get(j) != "id" and (named.get(j) != "label" or role_of(names[j])[1])
+    ]
     return text, numeric
 
 
@@ -160,7 +190,10 @@ def _inspect(source: Source, options: ReadOptions) -> _Dialect:
         return [cells for line in lines for cells in _split([line], dialect) if len(cells) > 1]
 
     def digits(sep: str) -> float:
-        numbers = [[c for c in row if is_number(c) and c.strip()[-1] != ","] for row in rows(sep)]
+        numbers = [
+            [c for c in row if is_number(c.rstrip(";\r\n")) and c.strip()[-1] != ","]
+            for row in rows(sep)
+        ]
         total = sum(len(cell.strip()) for row in numbers for cell in row)
         # Spaces also occur within cells, so among words they are the last resort.
         weak = sep == " " and sum(map(len, numbers)) < sum(map(len, rows(sep)))
@@ -175,6 +208,8 @@ def _inspect(source: Source, options: ReadOptions) -> _Dialect:
     sep = options.sep or max(
         _SEPARATORS, key=lambda sep: (digits(sep), sep != " " and rows(sep) != [])
     )
+    if options.sep is None:
+        sep = _regular(_Dialect(source, options.encoding, sep, True), digits(sep) < 1) or sep
     spaced = any(sep in line for line in lines) and all(
         line.rstrip().rstrip(sep).count(sep) == line.rstrip().count(sep + " ")
         for line in lines[-5:]
@@ -182,9 +217,40 @@ def _inspect(source: Source, options: ReadOptions) -> _Dialect:
     return _Dialect(source, options.encoding, sep, spaced)
 
 
+def _regular(found: _Dialect, doubtful: bool) -> str | None:
+    """Another separator that gives all rows one width, where cells hold lists or words."""
+
+    def widths(sep: str) -> list[int]:
+        try:
+            return [len(row.cells) for row in islice(replace(found, sep=sep).rows(), 20)]
+        except ValueError:
+            return []
+
+    if not doubtful and widths(found.sep)[:1] != [1]:
+        return None
+    for sep in [*_SEPARATORS][:-1]:
+        own = widths(sep)
+        own = own[len(own) // 2 - 1 :] if doubtful and len(own) > 3 else own
+        if len(set(own)) == 1 and own[0] > 1:
+            return sep
+    return None
+
+
+def _shortened(line: str, sep: str) -> str:
+    """The csv module refuses long cells, of which a sample needs only the start."""
+    if len(line) < _LONG_CELL:
+        return line
+
+    def short(cell: re.Match[str]) -> str:
+        return cell[0] if len(cell[0]) < _LONG_CELL else cell[0][:1000] + cell[0][-1]
+
+    return re.sub(rf'"[^"]*"|[^"\r\n{re.escape(sep)}]+', short, line)
+
+
 def _split(lines: Iterable[str], dialect: _Dialect) -> Iterator[list[str]]:
     if dialect.sep == " ":
         lines = (line.replace("\t", " ").strip(" \r\n") for line in lines)
+    lines = (_shortened(line, dialect.sep) for line in lines)
     return csv.reader(
         lines, delimiter=dialect.sep, skipinitialspace=dialect.spaced or dialect.sep == " "
     )

@@ -10,7 +10,7 @@ from mask_torch.io.base.limits import check_archive, check_bytes
 from mask_torch.io.base.numbers import is_number
 from mask_torch.io.base.source import Source
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.tables.header import SAMPLE_ROWS, Row, find_header
+from mask_torch.io.tables.guess.header import SAMPLE_ROWS, Row, find_header
 from mask_torch.io.tables.table import Table, as_text
 from mask_torch.sequences.data import listing, quote
 

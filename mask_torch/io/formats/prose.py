@@ -17,7 +17,7 @@ from mask_torch.io.base.source import Source
 from mask_torch.io.formats.delimited import read_delimited
 from mask_torch.io.formats.text import read_lines
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.tables.names import plain, role_of
+from mask_torch.io.tables.guess.names import plain, role_of
 from mask_torch.io.tables.strings import EVENT_NAME, STRING_NAME, string_column
 from mask_torch.io.tables.table import Table
 from mask_torch.sequences.data import SequenceData, count, quote

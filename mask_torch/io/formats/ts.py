@@ -13,6 +13,7 @@ from mask_torch.io.base.limits import check_bytes, check_shape
 from mask_torch.io.base.source import Source
 from mask_torch.io.formats.text import read_lines
 from mask_torch.io.options import ReadOptions
+from mask_torch.io.tables.guess.order import Times, recorded_order
 from mask_torch.io.tables.steps import order_steps
 from mask_torch.io.tables.times import time_keys
 from mask_torch.sequences.data import SequenceData, count, listing, quote
@@ -52,15 +53,16 @@ def read_ts(source: Source, options: ReadOptions) -> SequenceData:
         cases.append(channels)
         labels.append(label)
 
-    note = ".ts format"
+    note, warnings = ".ts format", list[str]()
     if on("timestamps") and cases:
-        sequences, kind = _align_by_time(cases, numbers, options)
+        sequences, kind = _align_by_time(cases, numbers, options, warnings)
         note += f", steps sorted by their time stamps ({kind})"
     else:
         sequences = [_side_by_side([values for _, values in case]) for case in cases]
     lengths = {len(sequence) for sequence in sequences} | {header.sizes.get("serieslength", 0)}
     labelled = on("classlabel") or on("targetlabel")
     data = assemble(sequences, note, labels=labels if labelled else None, padded=True)
+    data.warnings += warnings
     if labelled:
         data.label_kind = "target" if on("targetlabel") else "class"
     if on("equallength") and len(lengths - {0}) > 1:
@@ -156,12 +158,14 @@ def _all_missing(steps: int, channels: int) -> np.ndarray:
 
 
 def _align_by_time(
-    cases: list[list[Channel]], numbers: list[int], options: ReadOptions
+    cases: list[list[Channel]], numbers: list[int], options: ReadOptions, warnings: list[str]
 ) -> tuple[list[np.ndarray], str]:
     """One step for each time at which any channel of the sequence has a value."""
     channels = [channel for case in cases for channel in case]
     width = len(cases[0])
-    owner = np.repeat(np.arange(len(channels)), [len(values) for _, values in channels])
+    owner = np.repeat(
+        np.arange(len(channels), dtype=np.int64), [len(values) for _, values in channels]
+    )
     if not len(owner):
         raise ValueError("holds no values")
     stamps = pd.Series([time for times, _ in channels for time in times or ()])
@@ -171,6 +175,7 @@ def _align_by_time(
 
     keys, kind = time_keys(stamps, where, decimal=".", date_order=options.date_order)
     values = np.concatenate([values for _, values in channels])[:, None]
+    keys = recorded_order(Times(keys, keys, kind), owner, options.repeats, where, warnings).keys
     steps = order_steps(owner, keys, values, options.repeats, where)
     cuts = np.searchsorted(steps.groups, np.arange(1, len(channels)))
     times, columns = np.split(keys[steps.rows], cuts), np.split(steps.values[:, 0], cuts)
@@ -180,7 +185,7 @@ def _align_by_time(
         if all(np.array_equal(times[start], other) for other in times[own]):
             sequences.append(_side_by_side(columns[own]))
             continue
-        if options.repeats == "keep" and any((np.diff(t) == 0).any() for t in times[own]):
+        if options.repeats == "keep" and any((t[1:] == t[:-1]).any() for t in times[own]):
             raise ValueError(
                 f"line {numbers[start // width]}: channels with different times cannot be "
                 "aligned under --repeats keep; use mean, first or last"

@@ -14,7 +14,7 @@ from mask_torch.io.options import ReadOptions
 from mask_torch.io.parts.channels import side_by_side
 from mask_torch.io.parts.join import join, said_once
 from mask_torch.io.parts.sources import decompressed, uncompressed
-from mask_torch.io.tables.layout import read_table
+from mask_torch.io.tables.read import read_table
 from mask_torch.io.tables.table import Table
 from mask_torch.sequences.data import SequenceData, listing, quote
 

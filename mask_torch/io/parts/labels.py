@@ -16,7 +16,7 @@ from mask_torch.io.base.source import Source
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.parts.files import blamed_on, read_content
 from mask_torch.io.parts.sources import uncompressed
-from mask_torch.io.tables.names import is_index, role_of
+from mask_torch.io.tables.guess.names import is_index, role_of
 from mask_torch.io.tables.table import Table
 from mask_torch.sequences.data import SequenceData, count, listing, quote
 

@@ -1,5 +1,6 @@
 """Records whose fields hold lists: a row is a sequence."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +10,20 @@ import pandas as pd
 from mask_torch.io.base.assemble import assemble, select
 from mask_torch.io.base.columns import find
 from mask_torch.io.base.limits import check_shape
-from mask_torch.io.base.numbers import to_numbers
+from mask_torch.io.base.numbers import (
+    is_list,
+    is_missing,
+    is_number,
+    list_items,
+    missing_codes,
+    to_numbers,
+)
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.tables.names import assign, plain, role_of
+from mask_torch.io.tables.facts import described, from_rows, variables_of
+from mask_torch.io.tables.guess.columns import roles_by_name
+from mask_torch.io.tables.guess.names import is_index, plain, role_of
+from mask_torch.io.tables.guess.order import Times, recorded_order
+from mask_torch.io.tables.roles import given_roles
 from mask_torch.io.tables.steps import order_steps
 from mask_torch.io.tables.table import Table
 from mask_torch.io.tables.times import time_keys
@@ -22,8 +34,13 @@ def is_nested(cell: object) -> bool:
     return isinstance(cell, list | tuple | pd.Series) or getattr(cell, "ndim", 0) > 0
 
 
-def list_columns(table: Table) -> list[int]:
+def list_columns(table: Table, options: ReadOptions) -> list[int]:
     """The columns whose cells hold whole sequences. Other odd objects become text."""
+    for j in range(min(table.frame.shape[1], 100)) if not options.encoder else ():
+        if table.frame[j].dtype.kind == "O" and _spells_lists(table, j, options):
+            table.frame[j], table.typed = table.frame[j].astype(object).map(_spelled), True
+    if not table.typed:
+        return []
     nested = [j for j in table.frame if table.frame[j].dtype == object and _holds_lists(table, j)]
     for j in table.frame:
         column = table.frame[j]
@@ -32,6 +49,36 @@ def list_columns(table: Table) -> list[int]:
         if j not in nested and column.dtype == object and _is_mixed(column):
             table.frame[j] = column.map(lambda c: str(c) if isinstance(c, dict | set) else c)
     return nested
+
+
+def _spells_lists(table: Table, j: int, options: ReadOptions) -> bool:
+    """Whether text cells hold lists of numbers, as when pandas writes a column of lists."""
+    cells = [c for c in table.frame[j].iloc[:20] if isinstance(c, str) and not is_missing(c)]
+    several = [cell for cell in cells if not is_number(cell)]
+    brackets = any(cell.lstrip().startswith("[") for cell in several)
+    if not several or (
+        not brackets and (2 * len(several) < len(cells) or role_of(table.names[j])[0])
+    ):
+        return False
+    roles = given_roles(table.names, replace(options, channels=None))
+    lone = [c for c in several if re.fullmatch(r"\s*[\[({]+[^\s,]+,?[\])}]+\s*", c)]
+    listed = [
+        c for c in several if is_list(c) or (brackets and role_of(table.names[j])[0] == "time")
+    ]
+    wanted = j in roles.free + roles.time + roles.values
+    return wanted and bool(listed) and len({*listed, *lone}) == len({*several})
+
+
+def _spelled(cell: object) -> object:
+    if not isinstance(cell, str) or is_missing(cell):
+        return None
+    inner = (
+        re.findall(r"[\[({]([^\[\]{}]*)[\]}]", cell[1:])
+        if re.match(r"\s*[\[{]\s*[\[{]", cell)
+        else []
+    )
+    rows = [list(map(str.strip, list_items(text))) for text in inner or [cell]]
+    return rows if inner else rows[0]
 
 
 def _is_mixed(column: pd.Series) -> bool:
@@ -45,6 +92,11 @@ def _holds_lists(table: Table, j: int) -> bool:
 def read_nested(table: Table, nested: list[int], options: ReadOptions) -> SequenceData:
     """Each of the `nested` columns is a channel or the time, or the only one holds all channels."""
     names = table.names
+    if not any(map(is_nested, table.frame[nested[0]].iloc[-1:])):
+        table.drop_rows(table.blank_rows())
+    by_variable = options
+    if options.variable:
+        options = replace(options, channels=options.value, ignore=None, value=None)
     lists = [j for j in nested if j not in find(options.ignore, names, "ignore")]
     if options.time is None:
         time = [j for j in lists if role_of(names[j])[0] == "time" and len(lists) > 1][:1]
@@ -61,34 +113,34 @@ def read_nested(table: Table, nested: list[int], options: ReadOptions) -> Sequen
     # Lists are never an id or a label, even if they are called "series" or "target".
     scalars = ["" if j in nested else name for j, name in enumerate(names)]
     ignored = [j + 1 for j in find(options.ignore, names, "ignore")]
-    roles = assign([*scalars, ""], replace(options, time="", channels=None, ignore=ignored))
-    if wrong := [j for j in (*nested, len(names)) if j in roles.id or j == roles.label]:
+    roles = roles_by_name(scalars, replace(options, time="", channels=None, ignore=ignored))
+    if wrong := [j for j in nested if j in roles.id or j == roles.label]:
         raise ValueError(f"field {table.title(min(wrong))} cannot be an id or a label")
 
+    codes, variables = variables_of(table, roles, by_variable)
     sequences = [_sequence(table, i, columns, options) for i in range(len(table.frame))]
-    parts = [
-        f"id {', '.join(map(table.title, roles.id))}" if roles.id else "no id",
-        "no label" if roles.label is None else f"label {table.title(roles.label)}",
-        f"values {listing([names[j] for j in columns])}",
-    ]
+    parts = [*described(table, roles), f"values {', '.join(map(table.title, columns))}"]
+    times = None
     if time:
-        sequences, kind = _sorted(table, sequences, time[0], options)
+        sequences, times, kind = _sorted(table, sequences, time[0], options)
         parts.append(f"time {table.title(time[0])} ({kind})")
-    named = not whole and sequences[0].shape[1] == len(columns)
+        if roles.variable:
+            raise ValueError('--variable cannot align lists of times; align by step with --time ""')
+    named = not whole and sequences[0].shape[1] == len(columns) and table.header is not None
     data = assemble(
         sequences,
         f"{table.note}, one sequence a record; {'; '.join(parts)}",
-        ids=["/".join(cells) for cells in zip(*map(table.cells, roles.id), strict=True)],
-        labels=None if roles.label is None else table.cells(roles.label),
         channels=[names[j] for j in columns] if named else None,
+        times=times,
         padded=True,
     )
-    if blank := [i for i, name in enumerate(data.ids) if not name.strip()]:
-        raise ValueError(f"{table.where(roles.id[0])(blank[0])}: the id is missing")
-    if rest := [names[j] for j in roles.values if j < len(names) and j not in nested]:
-        data.warnings.append(f"fields that are left out: {listing(rest)}")
-    if options.na is not None:
-        data.warnings.append("--na has no effect on lists; write null for a missing value")
+    rest = [j for j in roles.free if j not in nested and not table.is_empty(j)]
+    roles.metadata += [j for j in rest if not roles.variable and not is_index(names[j])]
+    data = from_rows(data, table, roles, codes, variables)
+    data.warnings += table.warnings
+    if rest:
+        left = listing([names[j] or str(j + 1) for j in rest])
+        data.warnings.append(f"fields that are left out of the values: {left}")
     only_channels = ReadOptions(channels=options.channels)
     return select(data, only_channels) if whole else data
 
@@ -123,7 +175,13 @@ def _block(table: Table, i: int, j: int, options: ReadOptions) -> np.ndarray:
         values = np.array(flat)
     else:
         cells = [str(v) if is_nested(v) or isinstance(v, dict) else v for v in flat]
+        if "..." in cells:
+            raise ValueError(
+                f"{place}: NumPy shortened this list with '...'; save it with .tolist()"
+            )
+        cells = [None if isinstance(v, str) and v in table.na else v for v in cells]
         values = to_numbers(pd.Series(cells, dtype=object), options.decimal, lambda _: place)
+    values[np.isin(values, missing_codes(table.na))] = np.nan
     block = values.reshape(len(rows), -1)
     block = block.T if options.channels_first or not deep else block
     check_shape(*block.shape)
@@ -132,11 +190,13 @@ def _block(table: Table, i: int, j: int, options: ReadOptions) -> np.ndarray:
 
 def _sorted(
     table: Table, sequences: list[np.ndarray], j: int, options: ReadOptions
-) -> tuple[list[np.ndarray], str]:
+) -> tuple[list[np.ndarray], list[np.ndarray] | None, str]:
     for i, (times, sequence) in enumerate(zip(table.frame[j], sequences, strict=True)):
         if not is_nested(times) or len(times) != len(sequence):
             raise ValueError(f"{table.where(j)(i)}: expected a list of {len(sequence)} times")
-    groups = np.repeat(np.arange(len(sequences)), [len(sequence) for sequence in sequences])
+    groups = np.repeat(
+        np.arange(len(sequences), dtype=np.int64), [len(sequence) for sequence in sequences]
+    )
 
     def where(i: int) -> str:
         return table.where(j)(int(groups[i]))
@@ -151,6 +211,8 @@ def _sorted(
         date_order=options.date_order,
     )
     if len({sequence.shape[1] for sequence in sequences}) > 1:
-        return sequences, kind  # `finish` reports the shapes
-    steps = order_steps(groups, keys, np.vstack(sequences), options.repeats, where)
-    return np.split(steps.values, np.flatnonzero(np.diff(steps.groups)) + 1), kind
+        return sequences, None, kind  # `finish` reports the shapes
+    order = recorded_order(Times(keys, keys, kind), groups, options.repeats, where, table.warnings)
+    steps = order_steps(groups, order.keys, np.vstack(sequences), options.repeats, where)
+    cuts = np.flatnonzero(np.diff(steps.groups)) + 1
+    return np.split(steps.values, cuts), np.split(keys[steps.rows], cuts), kind

@@ -10,7 +10,9 @@ import pandas as pd
 from mask_torch.io.base.columns import find, find_if_there
 from mask_torch.io.base.limits import check_shape
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.tables.names import Roles, assign, is_index, plain, role_of
+from mask_torch.io.tables.guess.columns import roles_by_name
+from mask_torch.io.tables.guess.names import is_index, plain, proposed, role_of
+from mask_torch.io.tables.roles import Roles
 from mask_torch.io.tables.table import Table
 from mask_torch.io.tables.times import is_date
 from mask_torch.sequences.data import SequenceData, listing
@@ -154,7 +156,7 @@ def _names(table: Table, j: int) -> np.ndarray:
 
 
 def _roles(table: Table, j: int, options: ReadOptions) -> Roles:
-    return assign(table.names, replace(options, channels=[j + 1]))
+    return roles_by_name(table.names, replace(options, channels=[j + 1]))
 
 
 def _rows_are_steps(table: Table, roles: Roles, options: ReadOptions) -> bool:
@@ -162,7 +164,7 @@ def _rows_are_steps(table: Table, roles: Roles, options: ReadOptions) -> bool:
         return options.layout != "wide"
     if roles.id:
         return bool(table.frame.dropna(subset=roles.id).duplicated(roles.id).any())
-    return bool(roles.time)
+    return bool(roles.time or proposed("time", table.names, roles.free))
 
 
 def _is_value(table: Table, j: int) -> bool:

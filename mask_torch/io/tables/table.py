@@ -1,19 +1,31 @@
 """A parsed table, whatever it was stored in."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from mask_torch.io.base.assemble import unify
 from mask_torch.io.base.numbers import (
+    NoNumberError,
     decimal_mark,
     is_missing,
     is_number,
     missing_codes,
     to_numbers,
 )
-from mask_torch.sequences.data import listing, quote
+from mask_torch.sequences.data import quote
+
+_EVIDENCE_ROWS = 100_000
+
+
+class MisfitError(ValueError):
+    """The cells contradict the roles of their columns. The reader adds what would settle it."""
+
+    def __init__(self, message: str, kind: str, column: int = -1, cell: str = "") -> None:
+        super().__init__(message)
+        self.kind, self.column, self.cell = kind, column, cell
 
 
 @dataclass
@@ -29,6 +41,7 @@ class Table:
     label_first: bool = False  # without a header, the format puts a label before the values
     na: Sequence[str] = ()  # what the user says stands for a missing value
     typed: bool = False  # cells may be any Python objects, such as lists
+    declared_label: int | None = None  # the column that the format marks as the class
 
     @property
     def names(self) -> list[str]:
@@ -38,6 +51,10 @@ class Table:
     def title(self, j: int) -> str:
         name = self.header[j] if self.header and j < len(self.header) else ""
         return quote(name) if name else str(j + 1)
+
+    def head(self) -> "Table":
+        """The rows that guesses are checked against."""
+        return replace(self, frame=self.frame.iloc[:_EVIDENCE_ROWS], warnings=[])
 
     def row(self, i: int) -> str:
         return self.place(int(self.frame.index[i]))
@@ -99,28 +116,64 @@ class Table:
                 column = column.mask(column.astype(str).str.strip().isin(self.na))
             try:
                 values[:, k] = to_numbers(column, decimal, self.where(columns[k]))
-            except ValueError as error:
-                if not str(error).endswith("is not a number"):
-                    raise
-                raise ValueError(f"{error}; {self._advice(columns[k], columns)}") from None
+            except NoNumberError as error:
+                raise MisfitError(str(error), "number", columns[k], error.cell) from None
         if codes := missing_codes(self.na):
             values[np.isin(values, codes)] = np.nan
         return values
 
-    def _advice(self, j: int, columns: list[int]) -> str:
-        """What to do about text in column j. All columns of text are named, to save a round."""
-        if not self.is_text(j):
-            return (
-                "correct it or declare it missing with --na; if this column is no channel, use "
-                f"--ignore {self.title(j)} or give it a role with --id, --time or --label"
-            )
-        names = self.names
-        texts = [names[k] or str(k + 1) for k in columns[:50] if self.is_text(k)] or [str(j + 1)]
-        which = "this column" if len(texts) == 1 else f"each of the columns {listing(texts)}"
-        return (
-            f"give {which} a role with --id, --time or --label, use --ignore {','.join(texts)!r}, "
-            "or name the channels with --channels; to read words, use --encoder symbols or text"
-        )
+    def floats(self, j: int) -> np.ndarray | None:
+        """Column j as float64, or None unless it holds numbers."""
+        if self.frame[j].dtype.kind in "iuf" and not self.na:
+            return self.frame[j].to_numpy(dtype=np.float64, na_value=np.nan)
+        try:
+            return None if self.is_text(j) else self.numbers([j])[:, 0]
+        except ValueError:
+            return None
+
+    def is_whole(self, j: int) -> bool:
+        values = self.floats(j)
+        return values is not None and bool((values == values.round()).all())
+
+    def codes(self, columns: Sequence[int]) -> np.ndarray:
+        """A number from 0 for each row, the same for rows that agree in `columns`."""
+        codes = np.zeros(len(self.frame), dtype=np.int64)
+        for k, j in enumerate(columns):
+            own, cells = pd.factorize(self.frame[j], use_na_sentinel=False)
+            codes = pd.factorize(codes * len(cells) + own)[0] if k else codes + own
+        return codes
+
+    def distinct(self, columns: Sequence[int]) -> int:
+        """How many different rows `columns` hold."""
+        return int(self.codes(columns).max()) + 1
+
+    def follows(self, j: int, columns: Sequence[int]) -> bool:
+        """Whether rows that agree in `columns` agree in column j too."""
+        return self.distinct([*columns, j]) == self.distinct(columns)
+
+    def spellings(self, j: int) -> tuple[np.ndarray, list[str]]:
+        """As `texts`, with one spelling for texts that look the same."""
+        codes, texts = self.texts(j)
+        unified = unify(texts, self.warnings)
+        if unified != texts:
+            merged, distinct = pd.factorize(np.array(unified, dtype=object))
+            return merged[codes], list(distinct)
+        return codes, texts
+
+    def keys(self, columns: Sequence[int], what: str) -> tuple[np.ndarray, list[str]]:
+        """Each row's id or variable, numbered by first appearance, and their names."""
+        keys, names = np.zeros(len(self.frame), dtype=np.int64), [""]
+        for k, j in enumerate(columns):
+            codes, texts = self.spellings(j)
+            if blanks := [code for code, text in enumerate(texts) if not text.strip()]:
+                place = self.where(j)(int(np.argmax(codes == blanks[0])))
+                raise ValueError(f"{place}: the {what} is missing; every row needs one")
+            if k == 0:
+                keys, names = codes.astype(np.int64, copy=False), texts
+                continue
+            keys, pairs = pd.factorize(keys * len(texts) + codes)
+            names = [f"{names[pair // len(texts)]}/{texts[pair % len(texts)]}" for pair in pairs]
+        return keys, names
 
     def texts(self, j: int) -> tuple[np.ndarray, list[str]]:
         """Column j as a code a row, and the texts behind the codes in order of appearance."""
@@ -150,8 +203,14 @@ def frame_table(frame: pd.DataFrame, note: str, decimal: str | None, first_row: 
     if not len(frame) or not columns:
         raise ValueError("holds no rows of data")
     cells = pd.DataFrame({j: column.array for j, column in enumerate(columns)}, copy=False)
-    header = [as_text(name).strip() for name in names]
+    header = [_flat(name) for name in names]
     return Table(cells, header, lambda i: f"row {i + first_row}", note, decimal, typed=True)
+
+
+def _flat(name: object) -> str:
+    """One name for the levels of a stacked header."""
+    levels = [as_text(level).strip() for level in (name if isinstance(name, tuple) else (name,))]
+    return " ".join(level for level in levels if level and "_level_" not in level) or levels[0]
 
 
 def as_text(cell: object) -> str:

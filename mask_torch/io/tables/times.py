@@ -1,4 +1,4 @@
-"""Times as keys that sort. The kernel sees the order of steps, not the gaps between them."""
+"""Times as numbers, datetime64 or timedelta64. The kernel sees only the order of the steps."""
 
 import re
 import warnings
@@ -14,7 +14,7 @@ Where = Callable[[int], str]
 
 _MISSING = "the time is missing; fill it in, or delete the row if it is a total or a remark"
 _ISO = r"\d{4}-\d\d-\d\d"
-_ZONED = r".*\d:\d\d(?:[.,]\d+)? ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)"
+_ZONED = r".*\d:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])? ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)"
 _DATE = r"^(\d{1,4})([./-]) ?(\d{1,2})[./-] ?(\d{4}|\d\d?)(?:,?[ T]+(\S.*))?$"
 _EAST_ASIAN = r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일] *"
 _CLOCK = r"(?i)^(\d+):(\d\d)(?::(\d\d))?([.,]\d+)?(?:\s*([ap])\.?m\.?)?$"
@@ -23,8 +23,19 @@ _SPELLED = rf"(?i)(?:\d\d?\.?[ -])?(?:{_MONTH[4:]})[a-z]*\.?[ -]\d.*"
 _YEAR_MONTH = r"\d{4}-\d\d(?:$|-\d\d)"
 _PERIOD = r"(?i)\d{4}[ -]?[QMW]\d\d?$|Q[1-4][ /-]?\d{4}$"
 _MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {name[:size]: k for k, name in enumerate(_MONTHS.split()) for size in (3, 4, 9)}
+_MONTH_NUMBERS = {name[:size]: k for k, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
 _HAS_YEAR = r"\d{4}|^\d\d?[ -][A-Za-z]+[ -]\d\d(?:$| )"
+_DOTTED_CLOCK = r"([01]?\d|2[0-4])[.h-]([0-5]\d)[.m-]([0-5]\d)s?"
+_ZONE_NAME = r"(?<=[\dMm]) (?![AP]M)([A-Z]{3,4})(?= \d{4}$|$)"
+# Hours east of Greenwich. Some names serve several zones, which shifts a file's times all alike.
+_ZONES = dict(
+    zone.split("=")
+    for zone in "UTC=+00 GMT=+00 WET=+00 WEST=+01 BST=+01 IST=+01 CET=+01 CEST=+02 MEZ=+01 "  # noqa: SIM905
+    "MESZ=+02 EET=+02 EEST=+03 MSK=+03 JST=+09 KST=+09 AWST=+08 ACST=+0930 ACDT=+1030 AEST=+10 "
+    "AEDT=+11 NZST=+12 NZDT=+13 HST=-10 AKST=-09 AKDT=-08 PST=-08 PDT=-07 MST=-07 MDT=-06 CST=-06 "
+    "CDT=-05 EST=-05 EDT=-04 AST=-04 ADT=-03 NST=-0330 NDT=-0230".split()
+)
+CLOCK, STOPWATCH, MONTHS, ZONED = "clock times", "minutes and seconds", "months", "dates with zones"
 
 
 def is_date(text: str) -> bool:
@@ -40,19 +51,20 @@ def is_clock(text: str) -> bool:
 
 
 def time_keys(
-    column: pd.Series, where: Where, *, decimal: str | None, date_order: str | None
+    column: pd.Series, where: Where, *, decimal: str | None, date_order: str | None, part: str = ""
 ) -> tuple[np.ndarray, str]:
-    """Numbers that sort as the times in `column` do, and a phrase for what the times are."""
+    """The times in `column`, and a phrase for what they are. Dates with zones become UTC.
+
+    `part` is "date" or "clock" if the column is known to hold that.
+    """
     if (blank := column.isna().to_numpy()).any():
         raise ValueError(f"{where(int(blank.argmax()))}: {_MISSING}")
-    if column.dtype.kind in "iuf":
+    if column.dtype.kind in "iuf" and not _are_dates(column, date_order, part):
         return _finite(column.to_numpy(), where), "numbers"
     if column.dtype.kind in "mM":
-        kind = "dates" if column.dtype.kind == "M" else "durations"
-        return pd.factorize(column, sort=True)[0], kind
-
+        return _typed(column)
     if (instants := _plain_iso(column)) is not None:
-        return instants, "dates"
+        return _typed(instants)
 
     codes, cells = pd.factorize(column)
     cells = pd.Series(np.asarray(cells, dtype=object), dtype=object)
@@ -60,15 +72,61 @@ def time_keys(
     def first_use(i: int) -> str:
         return where(int(np.argmax(codes == i)))
 
-    if pd.api.types.infer_dtype(cells) == "timedelta":
-        return pd.to_timedelta(cells).array.view("int64")[codes], "durations"
-    if pd.api.types.infer_dtype(cells) == "integer" and cells.abs().max() < 2**63:
-        return cells.to_numpy(dtype=np.int64)[codes], "numbers"  # nanoseconds outgrow a float
-    if any(is_number(str(cell)) for cell in cells.iloc[:2]):
-        keys, kind = _finite(to_numbers(cells, decimal, first_use), first_use), "numbers"
+    inferred = pd.api.types.infer_dtype(cells)
+    if inferred == "timedelta":
+        return pd.to_timedelta(cells).to_numpy()[codes], "durations"
+    if not any(is_number(str(cell)) for cell in cells.iloc[:2]):
+        keys, kind = _text_keys(cells.astype(str).str.strip(), first_use, date_order, part)
+        return keys[codes], kind
+    if inferred == "integer" and cells.abs().max() < 2**63:
+        keys = cells.to_numpy(dtype=np.int64)  # nanoseconds outgrow a float
     else:
-        keys, kind = _text_keys(cells.astype(str).str.strip(), first_use, date_order)
+        keys = _finite(to_numbers(cells, decimal, first_use), first_use)
+    if not _are_dates(pd.Series(keys), date_order, part):
+        return keys[codes], "numbers"
+    width = 8 if keys.max() >= 10**6 else 6
+    digits = pd.Series(keys.astype(np.int64)).astype(str).str.zfill(width)
+    year = 4 if width == 8 and (date_order == "ymd" or _valid(keys, "ymd", 4)) else 2
+    texts = digits.str.replace(rf"(\d{{{year}}})(\d\d)(\d+)", r"\1/\2/\3", regex=True)
+    keys, kind = _text_keys(texts, first_use, date_order, "date")
     return keys[codes], kind
+
+
+def _typed(column: pd.Series) -> tuple[np.ndarray, str]:
+    if column.dtype.kind == "m":
+        return pd.to_timedelta(column).to_numpy(), "durations"
+    zoned = getattr(column.dtype, "tz", None) is not None
+    return pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None).to_numpy(), (
+        ZONED if zoned else "dates"
+    )
+
+
+def _are_dates(column: pd.Series, date_order: str | None, part: str) -> bool:
+    """Whether whole numbers are dates without separators, such as 31012024."""
+    if not 10_100 <= column.iloc[0] < 10**8:
+        return False
+    numbers = pd.unique(column.to_numpy(dtype=np.float64))
+    if (numbers != numbers.round()).any():
+        return False
+    orders = [date_order] if date_order else ["ymd", "dmy", "mdy"]
+    if numbers.max() >= 10**6:
+        enough = date_order or part == "date" or len(numbers) > 3
+        return bool(enough) and any(_valid(numbers, order, 4) for order in orders)
+    valid = [order for order in orders if _valid(numbers, order, 2)]
+    if date_order or part != "date" or not valid:
+        return bool(date_order and valid)
+    # As numbers, 240131 and 202401 sort rightly; read so, 310124 would be years from 010224.
+    return "ymd" not in valid or bool(np.ptp(numbers // 10**4) > np.ptp(numbers % 100) + 12)
+
+
+def _valid(numbers: np.ndarray, order: str, digits: int) -> bool:
+    """Whether every number spells a date whose year has that many digits."""
+    ranges = {"y": (1800, 2200) if digits == 4 else (0, 99), "m": (1, 12), "d": (1, 31)}
+    for unit in reversed(order):
+        numbers, value = np.divmod(numbers, 10 ** (digits if unit == "y" else 2))
+        if value.min() < ranges[unit][0] or value.max() > ranges[unit][1]:
+            return False
+    return not numbers.any()
 
 
 def _finite(keys: np.ndarray, where: Where) -> np.ndarray:
@@ -78,7 +136,7 @@ def _finite(keys: np.ndarray, where: Where) -> np.ndarray:
     return keys
 
 
-def _plain_iso(column: pd.Series) -> np.ndarray | None:
+def _plain_iso(column: pd.Series) -> pd.Series | None:
     """The quick way for millions of distinct ISO 8601 times in one zone; None if they are not."""
     if not isinstance(column.iloc[0], str) or not re.match(_ISO, column.iloc[0]):
         return None
@@ -87,14 +145,12 @@ def _plain_iso(column: pd.Series) -> np.ndarray | None:
             instants = pd.to_datetime(column, format="ISO8601")
     except (ValueError, TypeError, Warning):
         return None
-    return (
-        instants.array.view("int64")
-        if instants.dtype.kind == "M" and instants.notna().all()
-        else None
-    )
+    return instants if instants.dtype.kind == "M" and instants.notna().all() else None
 
 
-def _text_keys(texts: pd.Series, where: Where, date_order: str | None) -> tuple[np.ndarray, str]:
+def _text_keys(
+    texts: pd.Series, where: Where, date_order: str | None, part: str
+) -> tuple[np.ndarray, str]:
     first = texts.iloc[0]
     if re.match(_EAST_ASIAN, first):
         texts = texts.str.replace(_EAST_ASIAN, r"\1/\2/\3 ", regex=True).str.strip()
@@ -104,9 +160,11 @@ def _text_keys(texts: pd.Series, where: Where, date_order: str | None) -> tuple[
     elif re.match(r"-?\d+ days? \+?\d+:", first):
         keys, kind = pd.to_timedelta(texts, errors="coerce"), "durations"
     elif re.match(_CLOCK, first):
-        keys, kind = _clock(texts), "clock times within one day"
+        keys, kind = _clock(texts)
+    elif _is_dotted_clock(texts, part):
+        keys, kind = _clock(texts.str.replace(_DOTTED_CLOCK, r"\1:\2:\3", regex=True))
     elif first.lower().rstrip(".") in _MONTH_NUMBERS:
-        keys, kind = texts.str.lower().str.rstrip(".").map(_MONTH_NUMBERS), "months of one year"
+        keys, kind = texts.str.lower().str.rstrip(".").map(_MONTH_NUMBERS), MONTHS
     elif re.fullmatch(rf"(?i)(?:{_MONTH[4:]})-\d\d", first):
         keys, kind = _months_and_years(texts, where), "months and two-digit years"
     elif re.match(_DATE, first) or re.search(_MONTH, first) or re.match(_ISO, first):
@@ -122,7 +180,27 @@ def _text_keys(texts: pd.Series, where: Where, date_order: str | None) -> tuple[
             f"{where(i)}: {quote(texts.iloc[i])} is not a time{like}; correct it, name another "
             'column with --time, or keep the order of the rows with --time ""'
         )
-    return keys.array.view("int64") if keys.dtype.kind in "mM" else keys.to_numpy(), kind
+    return _typed(keys)[0] if keys.dtype.kind in "mM" else keys.to_numpy(), kind
+
+
+def _is_dotted_clock(texts: pd.Series, part: str) -> bool:
+    """22.00.00 is a time of day unless it may be a date, as 22.10.24 may."""
+    if not re.fullmatch(_DOTTED_CLOCK, texts.iloc[0]) or part == "date":
+        return False
+    hours, minutes, _ = texts.str.extract(f"^{_DOTTED_CLOCK}$").astype(float).to_numpy().T
+    no_date = (minutes == 0) | (minutes > 31) | (hours == 0) | ((hours > 12) & (minutes > 12))
+    return not np.isnan(hours).any() and (part == "clock" or bool(no_date.any()))
+
+
+def _with_offsets(texts: pd.Series) -> pd.Series:
+    """Put "-0500" in place of "EST". One unknown name throughout changes no order, and goes."""
+    names = texts.str.extract(_ZONE_NAME)[0]
+    offsets = names.map(_ZONES).astype(object)
+    bare = texts.str.replace(_ZONE_NAME, "", regex=True)
+    if offsets.isna().all() and names.nunique(dropna=False) == 1:
+        return bare
+    clock = bare.str.replace(r"^(.*) (\d\d:[\d:]+) (\d{4})$", r"\1 \3 \2", regex=True)
+    return texts.mask(offsets.notna(), clock + " " + offsets.fillna("").str.ljust(5, "0"))
 
 
 def _months_and_years(texts: pd.Series, where: Where) -> pd.Series:
@@ -143,14 +221,22 @@ def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.S
         texts = texts.str.replace(r"GMT([+-][\d:]+)(?: \(.*\))?$", r"\1", regex=True)
     if re.match(r"\d\d[A-Za-z]{3}\d{4}:", texts.iloc[0]):  # SAS's 01JAN2024:10:00:00
         texts = texts.str.replace(":", " ", n=1)
+    if re.search(f" {_DOTTED_CLOCK}$| \\d\\d?\\.\\d\\d$", texts.iloc[0]):
+        texts = texts.str.replace(f" {_DOTTED_CLOCK}$", r" \1:\2:\3", regex=True)
+        texts = texts.str.replace(r"(?<=\d) (\d\d?)\.(\d\d)$", r" \1:\2", regex=True)
+    if texts.iloc[0].endswith("]"):  # Java's +01:00[Europe/Paris]
+        texts = texts.str.replace(r"\[[\w/]+\]$", "", regex=True)
+    if re.search(_ZONE_NAME, texts.iloc[0]):
+        texts = _with_offsets(texts)
     zoned = texts.str.fullmatch(_ZONED).to_numpy()
     if zoned.any() and not zoned.all():
         i, j = int(zoned.argmin()), int(zoned.argmax())
         raise ValueError(
             f"{where(i)}: {quote(texts.iloc[i])} has no time zone, but {quote(texts.iloc[j])} has"
         )
+    dates = ZONED if zoned.all() else "dates"
     if texts.str.match(_ISO).all():
-        return _instants(texts), "dates"
+        return _instants(texts), dates
 
     parts = texts.str.extract(_DATE)
     numeric = parts[0].notna()
@@ -160,7 +246,7 @@ def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.S
     certain = certain.mask(year_first, _as_iso(parts, "ymd"))
     unsure = numeric & ~year_first
     if not unsure.any():
-        return _instants(certain), "dates"
+        return _instants(certain), dates
 
     orders = [date_order] if date_order else _possible_orders(parts[unsure])
     readings = {order: _instants(certain.mask(unsure, _as_iso(parts, order))) for order in orders}
@@ -177,8 +263,10 @@ def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.S
                 f"{where(i)}: {quote(texts.iloc[i])} may be {one} or {other}; "
                 f"say which with --date-order {best} or --date-order {rival}"
             )
-    kind = "dates that sort alike with day or month first" if rivals else f"dates in {best} order"
-    return readings[best], kind
+    how = "that sort alike with day or month first" if rivals else f"in {best} order"
+    # Of readings that sort alike, days in a row are likelier than the same day of each month.
+    best = min([best, *rivals], key=lambda order: _days(readings[order])) if rivals else best
+    return readings[best], f"{dates} {how}"
 
 
 def _days(instants: pd.Series) -> int:
@@ -210,16 +298,19 @@ def _instants(texts: pd.Series) -> pd.Series:
     return instants
 
 
-def _clock(texts: pd.Series) -> pd.Series:
+def _clock(texts: pd.Series) -> tuple[pd.Series, str]:
     parts = texts.str.extract(_CLOCK)
     hours, minutes = parts[0].astype(float), parts[1].astype(float)
     hours = hours.mask(parts[4].notna(), hours % 12 + 12 * parts[4].isin(["p", "P"]))
     fraction = parts[3].fillna("0").str.replace(",", ".").astype(float)
-    if parts[2].isna().all():  # hours:minutes and minutes:seconds sort alike
-        return 60 * hours + minutes + fraction
-    # Beside "1:00:02.5", a stopwatch's "59:58.5" is minutes and seconds.
-    unit = np.where(parts[2].isna() & parts[3].notna(), 1, 60)
-    return unit * (60 * hours + minutes) + parts[2].astype(float).fillna(0) + fraction
+    # A stopwatch's "59:58.5" is minutes and seconds. "59:58" sorts alike either way.
+    stopwatch = parts[2].isna() & (
+        parts[3].notna().any() if parts[2].isna().all() else parts[3].notna()
+    )
+    seconds = np.where(stopwatch, 1, 60) * (60 * hours + minutes) + parts[2].astype(float).fillna(0)
+    nanoseconds = (1e9 * (seconds + fraction)).round()
+    times = pd.to_timedelta(nanoseconds.where(nanoseconds < 2**62))
+    return times, STOPWATCH if stopwatch.all() else CLOCK
 
 
 def _numbered(texts: pd.Series) -> pd.Series:

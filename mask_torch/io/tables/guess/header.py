@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from statistics import median_low
 from typing import NamedTuple
 
-from mask_torch.io.base.numbers import is_missing, is_number
-from mask_torch.io.tables.names import role_of
+from mask_torch.io.base.numbers import is_list, is_missing, is_number
+from mask_torch.io.tables.guess.names import is_unit, role_of
+from mask_torch.io.tables.times import is_date
 from mask_torch.sequences.data import quote
 
 SAMPLE_ROWS = 200
@@ -47,13 +48,22 @@ def find_header(sample: list[Row], header: int | None, unit: str) -> Top:
         names, note, skipped = None, "no header", rows[:first]
     else:
         first = at + 1
-        while first < min(at + 3, len(rows) - 1) and _is_units(rows[first], rows[first + 1], body):
+        while first < min(at + 4, len(rows) - 1) and _is_caption(
+            rows[first], rows[first + 1], body
+        ):
             first += 1
         if first == len(rows):
             raise ValueError("holds no rows of data")
         names = [cell.strip() for cell in rows[at].cells]
         names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
         note, skipped = f"header on {unit} {rows[at].number}", rows[at + 1 : first]
+        data = [row.cells for row in rows[first:]]
+        if len(layers := _layers(rows, at, first, data)) > 1:
+            names = _stacked([row.cells for row in layers], body)
+            note = f"header on {unit}s {layers[0].number} to {layers[-1].number}"
+            skipped = [row for row in skipped if row not in layers]
+        if _has_row_names(names, data):
+            names.insert(0, "")
     warnings = [
         f"{unit} {row.number} is taken as a caption: {quote(' '.join(row.cells))}"
         for row in skipped[:3]
@@ -82,7 +92,7 @@ class _Body:
         if self.comments and row.cells[0].startswith("# "):
             return False
         cells = row.cells[:_SAMPLE_CELLS]
-        return any(is_number(cell) or (cell.strip() and is_missing(cell)) for cell in cells)
+        return any(_is_value(cell) or (cell.strip() and is_missing(cell)) for cell in cells)
 
     def is_data(self, row: Row) -> bool:
         """Whether the row is surely data, unlike "Sampling rate, 100"."""
@@ -102,6 +112,11 @@ def _guess(rows: list[Row], body: _Body, unit: str) -> int | None:
             break
     else:  # no row is surely data, so the later candidates are data that cannot be read
         candidates = [i for i in candidates if _names_roles(rows, i)][:1] or candidates[:3]
+
+    for i in candidates[-4:]:  # units, and what follows them, are no names if some stand above
+        if i - 1 in candidates and _is_units(rows[i]) and len(rows[i - 1].cells) >= body.width:
+            candidates = [k for k in candidates if k < i]
+            break
 
     def merit(i: int) -> tuple[bool, int, int, int]:
         cells = {cell.strip() for cell in rows[i].cells[:_SAMPLE_CELLS]} - {""}
@@ -148,12 +163,77 @@ def _counts(cells: list[str]) -> bool:
     return whole and len(steps) >= 3 and all(b - a == 1 for a, b in pairwise(steps))
 
 
-def _is_units(row: Row, below: Row, body: _Body) -> bool:
+def _is_caption(row: Row, below: Row, body: _Body) -> bool:
     if len(row.cells) == 1 < body.width and role_of(row.cells[0])[0] == "time":
         return True  # pandas names the index on a line of its own, below several header lines
+    if _is_units(row) and not _is_units(below) and not _numbers(row.cells):
+        return True
     if any(re.match(r"\s*[-+.]?\d", cell) for cell in row.cells) or body.wordiness(row) < 0.5:
         return False
     return not any(row.cells[j : j + 1] == below.cells[j : j + 1] for j in _words(below.cells))
+
+
+def _is_units(row: Row) -> bool:
+    cells = [cell for cell in row.cells[:_SAMPLE_CELLS] if not is_missing(cell)]
+    others = [cell for cell in cells if not is_unit(cell)]
+    return 2 * len(others) < len(cells) and not any(role_of(cell)[0] for cell in others)
+
+
+def _layers(rows: list[Row], at: int, first: int, data: list[list[str]]) -> list[Row]:
+    """The rows around row `at` that may complete its names, if it repeats or lacks some."""
+    cells = [cell.strip() for cell in rows[at].cells]
+    named = list(filter(None, cells))
+    unnamed = [
+        j for j, cell in enumerate(data[0]) if j and cell.strip() and not any(cells[j : j + 1])
+    ]
+    if len(set(named)) == len(named) and not unnamed:
+        return [rows[at]]
+    top = at
+    while top > max(at - 3, 0) and rows[top - 1].number == rows[top].number - 1:
+        above = rows[top - 1].cells
+        if len(above) < 2 or _numbers(above):
+            break
+        top -= 1
+    end = next((i for i in range(at + 1, first) if _is_units(rows[i])), first)
+    return rows[top:end]
+
+
+def _stacked(layers: list[list[str]], body: _Body) -> list[str]:
+    """Join the levels of a header: "nose" above "x", where merged cells leave blanks."""
+    width = max(map(len, layers))
+    index = layers.pop()[0] if len(layers[-1]) == 1 < body.width else None
+    layers = [[cell.strip() for cell in cells] + [""] * (width - len(cells)) for cells in layers]
+    lowest = [next(filter(None, reversed(cells)), "") for cells in zip(*layers, strict=True)]
+    uses, names = Counter(lowest), list(lowest)
+    for cells in reversed(layers[:-1]):
+        spread = list(accumulate(cells, lambda left, cell: cell or left))
+        joined = [
+            f"{above} {name}".strip() if uses[own] > 1 else name
+            for above, name, own in zip(spread, names, lowest, strict=True)
+        ]
+        names = joined if len(set(joined)) > len(set(names)) else names
+    if index is not None:
+        names[0] = index.strip()
+    elif names != lowest and all(cells[0] for cells in layers) and uses[lowest[0]] == 1:
+        names[0] = names[0] if role_of(names[0])[0] else ""  # pandas names the levels there
+    return names
+
+
+def _has_row_names(names: list[str], data: list[list[str]]) -> bool:
+    """Whether the header has no cell for a first column of row names, as R writes it."""
+    firsts = [cells[0].strip() for cells in data]
+    if not names[0] or len(set(firsts)) < len(data) or {*map(len, data)} != {len(names) + 1}:
+        return False
+    role, seconds = role_of(names[0])[0], [cells[1] for cells in data]
+    repeats = len(set(seconds)) < len(seconds)
+    if all(cell.isdecimal() for cell in firsts):
+        in_order = repeats or _numbers(seconds) == sorted(_numbers(seconds))
+        return "0" not in firsts and (role != "time" or in_order)
+    if role == "time":
+        return not is_date(firsts[0]) and not is_number(firsts[0])
+    # Otherwise these may be the ids, and the last name may stand for all the steps.
+    ids_follow = repeats and not any(role_of(name)[0] == "label" for name in names[:2])
+    return not any(map(is_number, firsts)) and (not role or ids_follow)
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -163,12 +243,16 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells[:end]
 
 
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_list(cell)
+
+
 def _words(cells: list[str]) -> list[int]:
     head = enumerate(cells[:_SAMPLE_CELLS])
-    return [j for j, cell in head if not is_number(cell) and not is_missing(cell)]
+    return [j for j, cell in head if not _is_value(cell) and not is_missing(cell)]
 
 
 def _numbers(cells: list[str]) -> list[float]:
     """Rough values, good enough to see whether they count upwards."""
-    texts = [c.replace(",", ".").rstrip("%") for c in cells[:_SAMPLE_CELLS] if is_number(c)]
+    texts = [c.replace(",", ".").rstrip("%") for c in cells[:_SAMPLE_CELLS] if _is_value(c)]
     return [float(text) if re.fullmatch(r"\s*-?\d+\.?\d*\s*", text) else 0.5 for text in texts]
