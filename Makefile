@@ -4,7 +4,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test test-lowest lint
+.PHONY: demo test test-lowest lint docs
 
 demo: .venv/installed
 	$(BIN)/mask-torch demo -o results
@@ -22,7 +22,13 @@ test-lowest: .venv-lowest/installed
 lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
+
+# The manual and the API reference, as build/docs/index.html. Any warning fails the build.
+docs: .venv/installed-docs
+	rm -rf docs/api
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/docs
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -30,8 +36,8 @@ lint: .venv/installed-test
 	$(BIN)/pip install --quiet -e .
 	touch $@
 
-.venv/installed-test: .venv/installed
-	$(BIN)/pip install --quiet -e ".[test]"
+.venv/installed-%: .venv/installed
+	$(BIN)/pip install --quiet -e ".[$*]"
 	touch $@
 
 # Without the extra "triton": each build of torch pins its own Triton.

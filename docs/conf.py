@@ -1,0 +1,30 @@
+"""Sphinx's settings, for `make docs`."""
+
+from typing import Any
+
+from mask_torch import __version__
+
+project = "mask-torch"
+release = __version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+html_theme = "furo"
+html_show_copyright = False
+suppress_warnings = ["docutils"]
+
+myst_heading_anchors = 4
+default_role = "literal"  # `this` is code in a docstring, as it is in Markdown
+napoleon_use_ivar = True
+autodoc_default_options = {"members": True, "inherited-members": True}
+autodoc_inherit_docstrings = True
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+
+
+def skip_foreign(app: Any, what: str, name: str, member: Any, *_: Any) -> bool | None:
+    """Leave what torch and scikit-learn define to their own manuals."""
+    home = getattr(getattr(member, "fget", member), "__module__", None) or ""
+    return None if home.startswith(("mask_torch", "validation")) else True
+
+
+def setup(app: Any) -> None:
+    app.connect("autodoc-skip-member", skip_foreign)
