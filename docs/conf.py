@@ -1,5 +1,7 @@
 """Sphinx's settings, for `make docs`."""
 
+import re
+from pathlib import Path
 from typing import Any
 
 from mask_torch import __version__
@@ -15,7 +17,6 @@ myst_heading_anchors = 4
 default_role = "literal"  # `this` is code in a docstring, as it is in Markdown
 napoleon_use_ivar = True
 autodoc_default_options = {"members": True, "inherited-members": True}
-autodoc_inherit_docstrings = True
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 
@@ -26,5 +27,15 @@ def skip_foreign(app: Any, what: str, name: str, member: Any, *_: Any) -> bool |
     return None if home.startswith(("mask_torch", "validation")) else True
 
 
+def add_contents(app: Any, page: str, source: list[str]) -> None:
+    """The README's table of the manual is the navigation, so a page that it omits is an error."""
+    if page == "index":
+        readme = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
+        rows = re.findall(r"^\| \[(.+?)\]\(docs/(\S+)\.\w+\) \|", readme, re.MULTILINE)
+        entries = "".join(f"{title} <{name}>\n" for title, name in rows)
+        source[0] += f"\n```{{toctree}}\n:hidden:\n\n{entries}```\n"
+
+
 def setup(app: Any) -> None:
+    app.connect("source-read", add_contents)
     app.connect("autodoc-skip-member", skip_foreign)

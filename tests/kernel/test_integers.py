@@ -23,12 +23,14 @@ def without_dtype(source):
         and (name := ast.unparse(node.func)).startswith("np.")
         and len(node.args) <= GUESSING.get(name.removeprefix("np."), -1)
         and all(keyword.arg != "dtype" for keyword in node.keywords)
+        and not (name == "np.full" and ast.unparse(node.args[-1]).endswith((".inf", ".nan")))
     ]
 
 
 def test_the_search_finds_a_default_integer():
     source = "np.arange(n)\nnp.array(a, np.int64)\nnp.full(n, 1)\nnp.arange(n, dtype=np.int64)"
     assert without_dtype(source) == [1, 3]
+    assert without_dtype("np.full(n, -np.inf)") == []
 
 
 @pytest.mark.parametrize("package", [mask_torch.kernel, validation], ids=lambda p: p.__name__)
