@@ -13,19 +13,22 @@ bidirectional network add up in one landmark.
 import math
 from collections.abc import Iterator
 from copy import copy
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mask_torch.kernel import backends
-from mask_torch.kernel.module import RNTK
+from mask_torch.kernel.module import RNTK, as_operands
 from mask_torch.kernel.recursion import cell_rows
 from mask_torch.kernel.settings import Cell
 from mask_torch.resources import require_memory
 from mask_torch.sequences.convert import widest_float
 from mask_torch.sequences.ragged import Ragged
+
+if TYPE_CHECKING:
+    from mask_torch.kernel.backends.fused_cpu.landmarks import LandmarkLoop
 
 _ROW_CELLS = 2**17  # of one row of the torch ops on a CPU
 
@@ -97,34 +100,41 @@ class Landmarks:
         self, kernel: RNTK, pieces: Ragged, precision: torch.dtype, device: str = "cpu"
     ) -> None:
         self.kernel, self.cell, self.device = kernel, kernel.cell(), torch.device(device)
-        steps = landmark_steps(kernel, self._moved(pieces), precision)
+        with torch.no_grad():
+            steps = landmark_steps(kernel, self._moved(pieces), precision)
         self._y = with_omega(steps, torch.ones_like(steps.values[..., :1]))
+        self._count = len(steps.values)
         self._backend = backends.choose(kernel.backend, self.device, self.cell)
-        self._fused = None
-        if self._backend == "numba" and backends.is_one_layer_relu(self.cell):
-            from mask_torch.kernel.backends.fused_cpu import landmarks
-
-            self._fused = landmarks
-            self._panels = [landmarks.panel(y) for y in self._y.values.numpy().swapaxes(0, 1)]
+        fused = self._backend == "numba" and backends.is_one_layer_relu(self.cell)
+        self._loop = self._new_loop(self._y.values.numpy()) if fused else None
         # Each landmark gets norm 1. One step's k(j, j) is 1 + u(j, j), which needs its whole piece.
         omega = steps.values[:, :, 0].T.cpu().double().numpy()
-        if self._fused is None and self._backend != "torch":
-            gram = landmark_gram(steps, self.cell, self._backend).cpu().double().numpy()
-        else:
+        if fused or self._backend == "torch":
             cells = self._sweep(self._y, np.ones(len(self), np.int64))[0]
             gram = np.einsum("dj,djk,dk->jk", omega, cells, omega)
+        else:
+            gram = landmark_gram(steps, self.cell, self._backend).cpu().double().numpy()
         norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
         self._omega = (omega / norms).astype(f"f{steps.values.itemsize}")
         self.gram: np.ndarray = (gram + gram.T) / (2 * np.outer(norms, norms))
+        self._sigmas = None
+        if fused:
+            rest = steps.values.numpy()[..., 1:]
+            self._loop = self._new_loop(np.concatenate([self._omega.T[..., None], rest], axis=2))
+            self._sigmas = _tame_sigmas(kernel)
 
     def __len__(self) -> int:
-        return len(self._y.values)
+        return self._count
 
     def sums(self, x: Ragged) -> Sums:
-        features, scale = self._features(x)
-        values, peaks = self._sweep(features, x.lengths)
-        values *= self._omega[:, None]
-        return Sums(values[0] if len(values) == 1 else values.sum(axis=0), scale, peaks)
+        if self._loop is not None:
+            rows, scale = self._rows(x)
+            values, peaks = self._loop.sums(rows, x.lengths)
+        else:
+            features, scale = self._features(x)
+            values, peaks = self._sweep(features, x.lengths)
+            values *= self._omega[:, None]
+        return Sums(values[0] if len(values) == 1 else values.sum(axis=0), scale, peaks[0])
 
     def shares(
         self, x: Ragged, weights: np.ndarray, peak_weights: np.ndarray, peaks: np.ndarray
@@ -134,64 +144,53 @@ class Landmarks:
         The three are (N, M), and `peaks` are those of `sums`. Each belongs to the first step that
         reaches it.
         """
-        features, _ = self._features(x)
-        weighted = weights * self._omega[:, None]
-        if self._fused is None:
-            parts = self._shares_by_torch(features, weighted, peak_weights, peaks)
+        if self._loop is not None:
+            parts = self._loop.shares(self._rows(x)[0], x.lengths, weights, peak_weights, peaks)
         else:
-            parts = np.stack(
-                [
-                    self._fused.shares(
-                        *self._arguments(features, x.lengths, direction),
-                        *(weighted[direction], peak_weights * (direction == 0), peaks),
-                    )
-                    for direction in range(len(weighted))
-                ]
-            )
+            weighted = weights * self._omega[:, None]
+            parts = self._shares_by_torch(self._features(x)[0], weighted, peak_weights, peaks)
         if len(parts) == 1:
             return parts[0]
         return parts[0] + x.with_values(torch.from_numpy(parts[1])).reversed().values.numpy()
 
+    def _new_loop(self, steps: np.ndarray) -> "LandmarkLoop":
+        from mask_torch.kernel.backends.fused_cpu.landmarks import LandmarkLoop
+
+        return LandmarkLoop(steps, self.cell.ntk, bool(self.kernel.sigma_w > 0))
+
     def _moved(self, x: Ragged) -> Ragged:
         return x.with_values(x.values.to(self.device, widest_float(self.device)))
 
+    def _rows(self, x: Ragged) -> tuple[np.ndarray, np.ndarray]:
+        """`_features` as an array. Torch's overhead would outweigh the cells of a few sequences."""
+        if self._loop is not None and self._sigmas is not None:
+            mean = self.kernel.readout == "mean"
+            if found := self._loop.steps(x.values.numpy(), x.lengths, self._sigmas, mean):
+                return found
+        features, scale = self._features(x)
+        return features.values.numpy(), scale
+
+    @torch.no_grad()
     def _features(self, x: Ragged) -> tuple[Ragged, np.ndarray]:
-        kernel = self.kernel
-        plain = not (kernel.bidirectional or self.cell.last) and kernel.sigma_w < math.sqrt(2)
-        if self._fused is not None and plain and kernel.sigma_b > 1e-100:
-            values = x.values.numpy()
-            features = np.empty((len(values), 3 + values.shape[1]), self._panels[0].dtype)
-            scale = np.empty(len(x))
-            sigmas = kernel.sigma_w, kernel.sigma_u, kernel.sigma_b
-            self._fused.steps(values, x.lengths, *sigmas, features, scale)
-            if scale.max() < 1e150:
-                scale *= kernel.sigma_v / x.lengths if kernel.readout == "mean" else kernel.sigma_v
-                return x.with_values(torch.from_numpy(features[:, None])), scale
-        steps = kernel.encode(self._moved(x), precision=self._y.values.dtype, norms=False).steps
+        precision = self._y.values.dtype
+        steps = self.kernel.encode(self._moved(x), precision=precision, norms=False).steps
         return steps.features, steps.log_scale.cpu().double().exp2().numpy()
 
-    def _arguments(self, x: Ragged, counts: np.ndarray, direction: int) -> tuple:
-        rows = np.ascontiguousarray(x.values.numpy()[:, direction])
-        return rows, counts, self._panels[direction], self.cell.ntk, self.kernel.sigma_w > 0
-
     def _sweep(self, x: Ragged, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Over runs of `counts` rows: sums of omega k (directions, runs, M), and peaks."""
-        directions = range(x.values.shape[1])
-        if self._fused is not None:
-            found = [self._fused.sums(*self._arguments(x, counts, way)) for way in directions]
-            sums = found[0][0][None] if len(found) == 1 else np.stack([each[0] for each in found])
-            return sums[:, :, : len(self)], found[0][1][:, : len(self)]
+        """Over runs of `counts` rows: sums of omega k, and peaks, each (directions, runs, M)."""
+        if self._loop is not None:
+            return self._loop.sums(x.values.numpy(), counts)
         if self._backend != "torch":
             sums, largest = backends.load(self._backend).step_sums(x, self._y, self.cell)
-            return sums.transpose(0, 1).cpu().numpy(), largest[:, 0].cpu().numpy()
+            return sums.transpose(0, 1).cpu().numpy(), largest.transpose(0, 1).cpu().numpy()
         owners = np.repeat(np.arange(len(counts), dtype=np.int64), counts)
-        shape = len(directions), len(counts), len(self)
+        shape = x.values.shape[1], len(counts), len(self)
         totals = x.values.new_zeros(shape, dtype=widest_float(self.device))
-        peaks = x.values.new_full(shape[1:], -math.inf)
+        peaks = x.values.new_full(shape, -math.inf)
         for rows, cells in landmark_cells(x, self._y.values, self.cell):
             at = x.index(owners[rows])
             totals[:, at] += cells * x.values[x.index(rows), :, :1].transpose(0, 1)
-            peaks[at] = peaks[at].maximum(cells[0])
+            peaks[:, at] = peaks[:, at].maximum(cells)
         return totals.to(peaks.dtype).cpu().numpy(), peaks.cpu().numpy()
 
     def _shares_by_torch(
@@ -209,3 +208,10 @@ class Landmarks:
             best_rows[at] = np.where(higher, rows[:, None], best_rows[at])
         parts[0] += np.bincount(best_rows.ravel(), (peak_weights * peaks).ravel(), len(owners))
         return parts
+
+
+def _tame_sigmas(kernel: RNTK) -> tuple[float, ...] | None:
+    """The four sigmas, if `LandmarkLoop.steps` covers the network."""
+    sigmas = tuple(as_operands(kernel, torch.device("cpu"))[1].tolist())
+    tame = sigmas[0] < math.sqrt(2) and sigmas[2] > 1e-100
+    return sigmas if tame and not (kernel.bidirectional or kernel.readout == "last") else None

@@ -46,6 +46,14 @@ def tail(bits: int) -> tuple[float, ...]:
     return _economised(list(series.coef[: len(_ANGLE)]), 6 if bits == 32 else 16)
 
 
+@cache
+def angle_per_sine(bits: int) -> tuple[float, ...]:
+    """alpha / (pi sin(alpha)), in powers of cos(alpha). Given the sine, it serves for r as well."""
+    series = [2**k / (2 * k + 1) / math.comb(2 * k, k) / math.pi for k in range(len(_ANGLE))]
+    short = Polynomial(_economised(series, 7 if bits == 32 else 17))
+    return tuple(map(float, short(Polynomial([1, -1])).coef))
+
+
 def _economised(series: list[float], degree: int) -> tuple[float, ...]:
     short = Polynomial(series).convert(kind=Chebyshev, domain=[0, 1]).truncate(degree + 1)
     return tuple(map(float, short.convert(kind=Polynomial).coef))

@@ -32,29 +32,60 @@ def test_the_sequences_own_steps_give_the_exact_kernel(settings, backend):
     np.testing.assert_allclose(found, exact(X, **settings).astype(float), rtol=1e-6)
 
 
-@each({}, {"sigma_w": 0}, {"bidirectional": True})
-@pytest.mark.parametrize("channels", [1, 9, 40])
-def test_the_fused_loop_matches_the_torch_ops_in_float32(settings, channels):
-    pieces = as_ragged(sequences([8] * 9, channels, seed=1))
-    x = as_ragged(sequences([300, 1, 17], channels))
+def assert_float32_matches_the_torch_ops(X, pieces, **settings):
     fused, defined = (
-        Landmarks(RNTK(**settings, backend=backend), pieces, dtype).sums(x)
+        Landmarks(RNTK(**settings, backend=backend), as_ragged(pieces), dtype).sums(as_ragged(X))
         for backend, dtype in [("numba", torch.float32), ("torch", torch.float64)]
     )
-    expected = defined.values * defined.scale[:, None]
-    found = fused.values * fused.scale[:, None]
-    np.testing.assert_allclose(found, expected, atol=1e-5 * expected.max())
-    np.testing.assert_allclose(fused.peaks, defined.peaks, atol=1e-5 * defined.peaks.max())
+    found = fused.values * (fused.scale / defined.scale)[:, None]
+    size = defined.values.max(axis=1, keepdims=True)
+    np.testing.assert_allclose(found / size, defined.values / size, atol=5e-6, rtol=0)
+    np.testing.assert_allclose(fused.peaks, defined.peaks, atol=5e-6 * defined.peaks.max(), rtol=0)
+
+
+@each({}, {"sigma_w": 0}, {"bidirectional": True})
+@pytest.mark.parametrize("channels", [1, 3, 4, 40])
+def test_the_fused_loop_across_strips_and_blocks(settings, channels):
+    X, pieces = sequences([150, 1, 64, 65], channels), sequences([7] * 20, channels, seed=1)
+    assert_float32_matches_the_torch_ops(X, pieces, **settings)
+
+
+@each({}, {"sigma_w": 0}, {"sigma_b": 0}, {"sigma_w": 0, "sigma_b": 0})
+@pytest.mark.parametrize("channels", [1, 9])
+def test_the_fused_loop_keeps_its_digits_at_equal_and_opposite_steps(settings, channels):
+    piece, noise = sequences([6, 6], channels)
+    X = [sign * piece + size * noise for sign in (1, -1) for size in (0, 1e-4, 1e-2, 0.05)]
+    assert_float32_matches_the_torch_ops(X, [piece], **settings)
+
+
+def test_the_fused_loop_takes_values_whose_squares_overflow():
+    X = sequences([5, 9])
+    assert_float32_matches_the_torch_ops([X[0], X[1] * 1e200], sequences([4], seed=1))
+
+
+def test_rounding_does_not_build_up_along_a_sequence():
+    landmarks = Landmarks(RNTK(sigma_w=0), as_ragged(sequences([4])), torch.float32)
+    sums = landmarks.sums(as_ragged([torch.ones(1, 2), torch.ones(200_000, 2)]))
+    np.testing.assert_allclose(*(sums.values * sums.scale[:, None]), rtol=2e-6)
+
+
+@pytest.mark.parametrize("channels", [1, 9])
+def test_a_sequence_gets_the_same_bits_in_any_batch(channels):
+    X = sequences([70, 3, 9], channels)
+    landmarks = Landmarks(RNTK(), as_ragged(X), torch.float32)
+    together, alone = landmarks.sums(as_ragged(X)), landmarks.sums(as_ragged(X[2:]))
+    for found, expected in zip(together, alone, strict=True):
+        assert np.array_equal(found[2:], expected)
 
 
 @NETWORKS
 @each_backend
 def test_the_shares_of_a_sequence_add_up(settings, backend):
-    pieces, x = as_ragged(sequences([4, 6], seed=1)), as_ragged(sequences([7, 1, 20]))
+    pieces, x = as_ragged(sequences([4, 33], seed=1)), as_ragged(sequences([7, 1, 70]))
     x.values[10:14] = x.values[10]  # several steps reach the same peak
     landmarks = Landmarks(RNTK(**settings, backend=backend), pieces, torch.float64)
     sums = landmarks.sums(x)
-    weights, peak_weights = np.random.default_rng(0).normal(size=(2, 3, 10))
+    weights, peak_weights = np.random.default_rng(0).normal(size=(2, 3, 37))
     shares = landmarks.shares(x, weights, peak_weights, sums.peaks)
     expected = (weights * sums.values + peak_weights * sums.peaks).sum(axis=1)
     np.testing.assert_allclose(np.add.reduceat(shares, x.starts), expected, rtol=1e-8)

@@ -137,6 +137,8 @@ _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
+type_callable(operator.neg)(lambda context: lambda a: _largest(a))
+lower_builtin(operator.neg, VectorType)(lambda _, builder, __, values: builder.fneg(values[0]))
 
 
 @intrinsic
@@ -148,6 +150,11 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 @intrinsic
 def sqrt(_: Any, a: Any) -> Any:
     return _lanewise(lambda builder, v: _llvm(builder, "sqrt", v.type, v), a)
+
+
+@intrinsic
+def absolute(_: Any, a: Any) -> Any:
+    return _lanewise(lambda builder, v: _llvm(builder, "fabs", v.type, v), a)
 
 
 @intrinsic
@@ -195,6 +202,16 @@ def widen(_: Any, a: Any) -> Any:
 def row_sum(_: Any, tile: Any) -> Any:
     def emit(builder: Any, v: Any) -> Any:
         return reduce(builder.fadd, split(builder, v))
+
+    return _lanewise(emit, tile, result=VectorType(tile.dtype))
+
+
+@intrinsic
+def row_min(_: Any, tile: Any) -> Any:
+    def emit(builder: Any, v: Any) -> Any:
+        return reduce(
+            lambda a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b), split(builder, v)
+        )
 
     return _lanewise(emit, tile, result=VectorType(tile.dtype))
 
