@@ -66,7 +66,7 @@ def landmark_steps(kernel: RNTK, pieces: Ragged, precision: torch.dtype) -> Ragg
 def landmark_gram(steps: Ragged, cell: Cell, backend: str) -> Tensor:
     """The differentiable kernel (M, M) between landmarks, with their omegas as they stand.
 
-    A landmark is the last step of a prefix of its piece, and two of those share one diagonal.
+    A landmark is the last step of a prefix of its piece, so its row is that prefix's c(x).
     """
     depths, like = steps.positions() + 1, steps.values
     require_memory(
@@ -78,7 +78,8 @@ def landmark_gram(steps: Ragged, cell: Cell, backend: str) -> Tensor:
     prefixes = steps.windows(np.repeat(steps.starts, steps.lengths), depths)
     is_last = prefixes.index(prefixes.positions() + 1 == np.repeat(depths, depths))
     prefixes = with_omega(prefixes, prefixes.values[..., :1] * is_last[:, None, None])
-    return backends.cell_sums(prefixes, prefixes, "symmetric", cell._replace(last=True), backend)
+    gram = backends.cell_sums(prefixes, steps, "steps", cell, backend).sum(1)
+    return (gram + gram.T) / 2
 
 
 def with_omega(steps: Ragged, omega: Tensor) -> Ragged:

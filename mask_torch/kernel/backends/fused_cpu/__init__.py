@@ -4,12 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mask_torch.kernel.backends import is_one_layer_relu
 from mask_torch.kernel.backends.fused_cpu import adjoint, columns, primal, slopes
 from mask_torch.kernel.backends.fused_cpu.bands import new_band
 from mask_torch.kernel.backends.fused_cpu.diagonals import new_tape
+from mask_torch.kernel.backends.fused_cpu.landmarks import LandmarkLoop
 from mask_torch.kernel.backends.fused_cpu.memory import MOST_ROWS, tile_workspace, workspace
 from mask_torch.kernel.backends.fused_cpu.plan import RUN, STRIP, Plan, Side, Work
-from mask_torch.kernel.backends.fused_cpu.schedule import Task, prefers_swap, run, tasks
+from mask_torch.kernel.backends.fused_cpu.schedule import Task, prefers_swap, row_tasks, run, tasks
 from mask_torch.kernel.backends.fused_cpu.simd import LANES
 from mask_torch.kernel.settings import Cell, Pairing
 from mask_torch.sequences.ragged import Ragged
@@ -112,6 +114,8 @@ def forward(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> Tensor:
 
 def step_sums(x: Ragged, y: Ragged, cell: Cell, with_peaks: bool = True) -> tuple[Tensor, ...]:
     """The sums (N, directions, S'), and the largest 1 - r + u along x in each."""
+    if is_one_layer_relu(cell):
+        return _relu_step_sums(x, y, cell, with_peaks)
     job, directions = _Job(x, y, "steps", cell), x.values.shape[1]
     shape = len(x), directions, len(y.values)
     results = [np.empty(shape, job.dtype) for _ in range(1 + with_peaks)]
@@ -131,6 +135,24 @@ def step_sums(x: Ragged, y: Ragged, cell: Cell, with_peaks: bool = True) -> tupl
             result[np.ix_(task.rows, np.arange(directions, dtype=np.int64), steps)] = found
 
     for _ in run(compute, job.tasks):
+        pass
+    return tuple(map(torch.from_numpy, results))
+
+
+def _relu_step_sums(x: Ragged, y: Ragged, cell: Cell, with_peaks: bool) -> tuple[Tensor, ...]:
+    steps, landmarks = (side.values.detach().numpy() for side in (x, y))
+    loop = LandmarkLoop(landmarks, cell.ntk, remembers=bool(landmarks[..., 1].any()))
+    shape = len(x), steps.shape[1], len(landmarks)
+    results = [np.empty(shape, steps.dtype) for _ in range(1 + with_peaks)]
+
+    def compute(task: Task, stop: np.ndarray) -> None:
+        first, end = task.rows[0], task.rows[-1] + 1
+        lengths = x.lengths[first:end]
+        found = loop.sums(steps[x.starts[first] :][: lengths.sum()], lengths)
+        for result, part in zip(results, found, strict=False):
+            result[first:end] = part.swapaxes(0, 1)
+
+    for _ in run(compute, row_tasks(x.lengths, len(landmarks), steps.shape[2])):
         pass
     return tuple(map(torch.from_numpy, results))
 
