@@ -1,4 +1,7 @@
-"""Checks of settings, with messages that name the setting."""
+"""Checks of settings, with messages that name the setting.
+
+Compiled models trace these, and torch 2.6 cannot trace a union of types, so they use tuples.
+"""
 
 import math
 from collections.abc import Collection
@@ -9,7 +12,7 @@ import numpy as np
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
-    if not isinstance(value, str | None) or value not in choices:
+    if not isinstance(value, (str, type(None))) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
 
 
@@ -28,6 +31,6 @@ def check_number(name: str, value: Any, *, positive: bool = False) -> float:
 
 
 def check_flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise ValueError(f"{name} must be True or False; got {value!r}")
     return bool(value)

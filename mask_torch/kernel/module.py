@@ -21,7 +21,7 @@ from mask_torch.kernel.settings import (
     Cell,
     Network,
 )
-from mask_torch.kernel.sigmas import Sigma
+from mask_torch.kernel.sigmas import sigma_property
 from mask_torch.sequences.convert import as_ragged, float_type
 
 _SETTINGS = ("readout", "activation", "n_layers", "bidirectional", "kind", "normalize", "backend")
@@ -49,10 +49,10 @@ class RNTK(nn.Module):
         backend: "torch", "numba", "triton", or "auto" for the fastest that suits the input.
     """
 
-    sigma_w = Sigma()
-    sigma_u = Sigma()
-    sigma_b = Sigma()
-    sigma_v = Sigma()
+    sigma_w = sigma_property("sigma_w")
+    sigma_u = sigma_property("sigma_u")
+    sigma_b = sigma_property("sigma_b")
+    sigma_v = sigma_property("sigma_v")
 
     def __init__(
         self,
@@ -180,6 +180,10 @@ class RNTK(nn.Module):
             [f"{n}={sigma:.4g}" for n, sigma in zip(SIGMAS, sigmas, strict=True)] + rest
         )
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickles of release 0.1 hold fixed sigmas under their public names.
+        super().__setstate__({f"_{k}" if k in SIGMAS else k: v for k, v in state.items()})
+
     def _call(
         self,
         X: Any,
@@ -248,7 +252,7 @@ def from_operands(settings: str, sigmas: Tensor) -> RNTK:
         word if word.islower() else literal_eval(word) for word in settings.split()
     ]
     kernel = RNTK(**dict(zip(_SETTINGS, values, strict=True)))
-    vars(kernel).update(zip(SIGMAS, sigmas, strict=True))
+    vars(kernel).update({f"_{name}": sigma for name, sigma in zip(SIGMAS, sigmas, strict=True)})
     return kernel
 
 

@@ -9,27 +9,29 @@ from torch import Tensor, nn
 from mask_torch.checks import check_number
 
 
-class Sigma:
-    """A float, or for a learnable kernel the exponential of the parameter `log_<name>`."""
+def sigma_property(name: str) -> Any:
+    """A float, or for a learnable kernel the exponential of the parameter `log_<name>`.
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+    The compiler of torch 2.6 traces no descriptor but a plain property, and needs the float under
+    a name of its own, `_<name>`.
+    """
+    number, parameter = f"_{name}", f"log_{name}"
 
-    def __get__(self, kernel: Any, owner: type) -> Any:
-        if kernel is None:
-            return self
+    def read(kernel: Any) -> float | Tensor:
         if not kernel.learnable:
-            return kernel.__dict__[self.name]
-        value = getattr(kernel, f"log_{self.name}").exp()
+            return getattr(kernel, number)
+        value = getattr(kernel, parameter).exp()
         return value.clamp_min(torch.finfo(value.dtype).tiny)
 
-    def __set__(self, kernel: Any, value: Any) -> None:
+    def write(kernel: Any, value: Any) -> None:
         value = value.item() if isinstance(value, Tensor) else value
-        label = f"a learnable {self.name}" if kernel.learnable else self.name
-        value = check_number(label, value, positive=kernel.learnable or self.name == "sigma_v")
+        label = f"a learnable {name}" if kernel.learnable else name
+        value = check_number(label, value, positive=kernel.learnable or name == "sigma_v")
         if not kernel.learnable:
-            kernel.__dict__[self.name] = value
-        elif hasattr(kernel, f"log_{self.name}"):
-            nn.init.constant_(getattr(kernel, f"log_{self.name}"), math.log(value))
+            setattr(kernel, number, value)
+        elif hasattr(kernel, parameter):
+            nn.init.constant_(getattr(kernel, parameter), math.log(value))
         else:
-            setattr(kernel, f"log_{self.name}", nn.Parameter(torch.tensor(math.log(value))))
+            setattr(kernel, parameter, nn.Parameter(torch.tensor(math.log(value))))
+
+    return property(read, write)
