@@ -13,8 +13,11 @@ test: .venv/installed-test
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 # The quick tests, on the lowest version that pyproject.toml allows of each dependency.
-QUICK ?= tests/kernel tests/sequences tests/storage tests/io tests/test_gpytorch.py \
-	tests/estimators/test_methods.py tests/plots/test_pictures.py tests/cli/test_commands.py
+# Between them they call every one.
+QUICK ?= $(patsubst %,tests/kernel/test_%.py,values gradients in_models features numba_setup) \
+	tests/sequences tests/encoders tests/io tests/storage tests/test_gpytorch.py \
+	tests/estimators/test_methods.py tests/estimators/test_cluster.py \
+	tests/plots/test_pictures.py tests/plots/test_contents.py tests/cli/test_commands.py
 
 test-lowest: .venv-lowest/installed
 	OMP_NUM_THREADS=1 .venv-lowest/bin/python -m pytest $(QUICK) $(ARGS)
@@ -43,7 +46,7 @@ docs: .venv/installed-docs
 # Without the extra "triton": each build of torch pins its own Triton.
 .venv-lowest/installed: pyproject.toml
 	$(PYTHON) -m venv --clear .venv-lowest
-	.venv-lowest/bin/pip install --quiet uv pytest hypothesis
+	.venv-lowest/bin/pip install --quiet uv pytest hypothesis polars
 	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
-		-e . -r pyproject.toml $(addprefix --extra ,parquet xlsx gpytorch dask)
+		-e . -r pyproject.toml $(addprefix --extra ,parquet xlsx text gpytorch dask)
 	touch $@
