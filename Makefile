@@ -48,5 +48,5 @@ docs: .venv/installed-docs
 	$(PYTHON) -m venv --clear .venv-lowest
 	.venv-lowest/bin/pip install --quiet uv pytest hypothesis polars
 	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct \
-		-e . -r pyproject.toml $(addprefix --extra ,parquet xlsx text gpytorch dask)
+		-e . -r pyproject.toml $(addprefix --extra ,parquet hdf5 xlsx text gpytorch dask)
 	touch $@

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from mask_torch.kernel.features import StepFeatures
     from mask_torch.kernel.module import RNTK
     from mask_torch.plots.explore import explore
+    from mask_torch.sequences.cut import cut
     from mask_torch.sequences.data import SequenceData
     from mask_torch.storage.gram import write_gram
     from mask_torch.storage.models import load, save
@@ -50,6 +51,7 @@ _HOMES = {
     "save": "storage.models",
     "load": "storage.models",
     "SequenceData": "sequences.data",
+    "cut": "sequences.cut",
     "read_sequences": "io.read",
     "from_frame": "io.frames",
     "explore": "plots.explore",
@@ -72,6 +74,7 @@ __all__ = [
     "StepFeatures",
     "Symbols",
     "TextTokens",
+    "cut",
     "explore",
     "from_frame",
     "load",

@@ -21,8 +21,8 @@ def add_input_options(parser: argparse.ArgumentParser, required: bool = True) ->
         "files",
         nargs="+" if required else "*",
         metavar="FILE",
-        help="a table (.csv, .tsv, .txt, .xlsx, .parquet), .ts, .jsonl, .npy or .npz file, "
-        "FASTA or audio, or a folder with one file a sequence",
+        help="a table (.csv, .txt, .xlsx, .parquet, .feather, .arff), .ts, .tsf, .jsonl, arrays "
+        "(.npy, .npz, .mat, .h5), FASTA or audio, or a folder or archive of such files",
     )
     add = parser.add_argument_group(
         "input", 'Columns go by name or by number from 1, several with commas; "" means none.'
@@ -70,6 +70,17 @@ def add_input_options(parser: argparse.ArgumentParser, required: bool = True) ->
     )
     add("--text-model", metavar="NAME", help="the Hugging Face model for text, or its folder")
 
+    add = parser.add_argument_group("long recordings").add_argument
+    add("--cut", type=int, metavar="STEPS", help="cut each sequence into pieces of this length")
+    add("--stride", type=int, metavar="STEPS", help="from piece to piece (default: no overlap)")
+    add(
+        "--label-rule",
+        choices=("majority", "last", "pure"),
+        help="a piece takes its steps' commonest label (default) or the last one; pure leaves "
+        "out the pieces that have several",
+    )
+    add("--keep-end", action="store_true", help="add a piece that ends at the last step")
+
     add = parser.add_argument_group(
         "ambiguous input", "An error names the one to use."
     ).add_argument
@@ -88,7 +99,7 @@ def add_input_options(parser: argparse.ArgumentParser, required: bool = True) ->
     add("--decimal", choices=CHOICES["decimal"], metavar="MARK", help="the decimal mark: . or ,")
     add("--date-order", choices=CHOICES["date_order"], help="how to read 01/02/03")
     add("--repeats", choices=CHOICES["repeats"], help="for rows with the same id and time")
-    add("--sheet", metavar="NAME", help="the sheet of an .xlsx file, or the array of an .npz file")
+    add("--sheet", metavar="NAME", help="sheets of a workbook, or one of several named arrays")
     add(
         "--channels-first",
         action=argparse.BooleanOptionalAction,
@@ -111,10 +122,16 @@ def encoder_of(args: argparse.Namespace) -> Any:
 def read_quietly(args: argparse.Namespace, files: Sequence[str] | None = None) -> SequenceData:
     """Read `files` (by default `args.files`) under the options in `args`."""
     from mask_torch.io.read import read_paths
+    from mask_torch.sequences.cut import cut_quietly
 
+    if args.cut is None and (args.stride is not None or args.label_rule or args.keep_end):
+        raise ValueError("--stride, --label-rule and --keep-end need --cut, the length of a piece")
     encoder = args.encoder or (args.text_model and "text")
     options = ReadOptions.among(vars(args) | {"files": args.files_hold, "encoder": encoder})
-    return read_paths(args.files if files is None else files, options)
+    data = read_paths(args.files if files is None else files, options)
+    if args.cut is None:
+        return data
+    return cut_quietly(data, args.cut, args.stride, args.label_rule or "majority", args.keep_end)
 
 
 def read_inputs(args: argparse.Namespace, files: Sequence[str] | None = None) -> SequenceData:

@@ -47,6 +47,7 @@ class ReadOptions:
     channels_first: bool | None = None
     encoder: str | None = None
     encoding: str = "utf-8-sig"
+    cut: int | None = None  # the result will be cut, so one long recording is expected
     as_text: bool = False  # not the user's: give all cells as written, and seek no header
 
     @classmethod

@@ -53,10 +53,10 @@ def read_sequences(
 ) -> SequenceData:
     """Read sequences from a file, a folder, or several of them.
 
-    The suffix gives the format: .csv, .tsv, .txt, .xlsx or .parquet (long or wide tables), .ts,
-    .jsonl, .npy, .npz, .fasta, or audio such as .wav. A folder holds one file a sequence, and its
-    subfolders give the labels.
-    Missing values stay NaN. Whatever is left out or assumed is reported as a UserWarning.
+    The suffix gives the format: .csv, .tsv, .txt, .xlsx, .parquet, .feather or .arff (tables), .ts,
+    .tsf, .jsonl, .npy, .npz, .mat, .h5, .fasta, or audio such as .wav; any of them may be
+    compressed. A folder or an archive holds one file a sequence, and its subfolders give the
+    labels. Missing values stay NaN. Whatever is left out or assumed is reported as a UserWarning.
 
     Columns go by name or by number from 1; "" means none, and None recognises common names.
 
@@ -82,7 +82,7 @@ def read_sequences(
         decimal: the decimal mark, "." or ",".
         date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03.
         repeats: "keep", "mean", "first" or "last", for rows with the same id and time.
-        sheet: the sheet of an .xlsx file, or the array of an .npz file.
+        sheet: the sheets of a workbook, with commas between them, or one of several named arrays.
         channels_first: whether arrays are (channels, time).
         encoder: "text" or "symbols", to read words as text, or as letters or events.
         encoding: of text files.

@@ -35,15 +35,16 @@ def test_an_array_header_that_promises_terabytes(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.ts", "@data\n" + "1," * 1_000_000 + "1", "1,000,001 steps, and the limit is"),
+        ("a.ts", "@data\n" + "1," * 1_000 + "1", "1,001 steps, and the limit is"),
         ("a.ts", "@data\n" + "1:" * 20_000 + "1", "20,001 channels, and the limit is"),
         ("a.csv", "0.5," * 100_000 + "1", "100,001 cells, and the limit is"),
-        ("a.csv", "x\n" + "1\n" * 1_000_001, "1,000,001 steps, and the limit is"),
+        ("a.csv", "x\n" + "1\n" * 1_001, "1,001 steps, and the limit is"),
         ("a.jsonl", "[[" + "1.0," * 20_000 + "1.0]]", "20,001 channels, and the limit is"),
     ],
     ids=lambda value: value[:12],
 )
-def test_length_and_channel_limits(tmp_path, name, text, message):
+def test_length_and_channel_limits(tmp_path, monkeypatch, name, text, message):
+    monkeypatch.setattr(limits, "MAX_STEPS", 1_000)
     with pytest.raises(ValueError, match=message):
         read_text(tmp_path, text, name)
 

@@ -148,10 +148,11 @@ def absent_channel(data: SequenceData) -> str | None:
 
 def with_cautions(data: SequenceData, options: ReadOptions) -> SequenceData:
     """Add the warnings that concern the input as a whole."""
-    if len(data.ids) == 1 and not (options.layout or options.step_labels) and options.id is None:
+    expected = options.layout or options.step_labels or options.cut or options.id is not None
+    if len(data.ids) == 1 and not expected:
         data.warnings.append(
             "the input is one sequence; if it holds several, name their column with --id, "
-            "or choose a --layout"
+            "choose a --layout, or make pieces with --cut"
         )
     if len(data.ids) > 3 and all(is_numeric(s) and len(s) == 1 for s in data.sequences):
         data.warnings.append("every sequence has one step; name other columns with --id")
@@ -179,14 +180,15 @@ def _missing_code(data: SequenceData) -> str | None:
     for j, ends in enumerate(zip(np.fmin.reduce(values), np.fmax.reduce(values), strict=True)):
         for code in (end for end in ends if _CODE.fullmatch(f"{end:.7g}")):
             rest = values[:, j][np.isfinite(values[:, j]) & (values[:, j] != code)]
-            if len(rest) < 3 or not 0 < 2 * np.ptp(rest) < np.abs(rest - code).min():
-                continue
+            with np.errstate(over="ignore"):
+                if len(rest) < 2 or not 0 < np.ptp(rest) < np.abs(rest - code).min() / 2:
+                    continue
             i = next(i for i, sequence in enumerate(data.sequences) if code in sequence[:, j])
             step = int(np.argmax(data.sequences[i][:, j] == code))
             return (
                 f"{data.sources[i]}: sequence {quote(data.ids[i])}, step {step + 1}, channel "
-                f"{quote(data.channels[j])}: {code:.7g} lies far from all other values; if it stands "
-                f"for a missing one, use --na={str(code).removesuffix('.0')}"
+                f"{quote(data.channels[j])}: {code:.7g} lies far from all other values; if it "
+                f"stands for a missing one, use --na={str(code).removesuffix('.0')}"
             )
     return None
 

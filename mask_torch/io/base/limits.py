@@ -9,7 +9,7 @@ MAX_BYTES = 8 * 2**30
 MAX_UNPACKED = 2 * 2**30
 MAX_MEMBERS = 1_000_000
 MAX_LINE = 2**28
-MAX_STEPS = 1_000_000
+MAX_STEPS = 100_000_000
 MAX_SAMPLES = 2**29  # three hours of audio at 48 kHz
 MAX_CHANNELS = 20_000
 MAX_COLUMNS = 100_000
@@ -53,7 +53,7 @@ def check_shape(steps: int, channels: int) -> None:
     if steps > MAX_STEPS:
         raise ValueError(
             f"a sequence has {steps:,} steps, and the limit is {MAX_STEPS:,}; "
-            "downsample it or cut it into windows"
+            "downsample it, or split the file"
         )
     if channels > MAX_CHANNELS:
         raise ValueError(f"there are {channels:,} channels, and the limit is {MAX_CHANNELS:,}")

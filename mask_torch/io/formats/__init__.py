@@ -8,12 +8,15 @@ It reports bad input as a ValueError, to which the caller adds the file's name.
 from collections.abc import Callable
 
 from mask_torch.io.base.source import Source
-from mask_torch.io.formats.arrays import read_npy, read_npz
-from mask_torch.io.formats.arrow import read_parquet
+from mask_torch.io.formats.arff import read_arff, read_tsf
+from mask_torch.io.formats.arrow import read_arrow, read_parquet
 from mask_torch.io.formats.audio import read_audio
 from mask_torch.io.formats.excel import read_excel
 from mask_torch.io.formats.fasta import read_fasta
+from mask_torch.io.formats.hdf5 import read_hdf5
 from mask_torch.io.formats.jsonl import read_jsonl
+from mask_torch.io.formats.matlab import read_mat
+from mask_torch.io.formats.npy import read_npy, read_npz
 from mask_torch.io.formats.prose import read_words_or_numbers
 from mask_torch.io.formats.ts import read_ts
 from mask_torch.io.options import ReadOptions
@@ -29,13 +32,19 @@ READERS: dict[str, Reader] = {
     ".txt": read_words_or_numbers,
     ".dat": read_words_or_numbers,
     ".xlsx": read_excel,
-    ".parquet": read_parquet,
+    ".xlsm": read_excel,
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+    **dict.fromkeys((".feather", ".arrow", ".arrows", ".ipc"), read_arrow),
+    ".arff": read_arff,
+    ".tsf": read_tsf,
     ".ts": read_ts,
     ".jsonl": read_jsonl,
     ".ndjson": read_jsonl,
     ".json": read_jsonl,
     ".npy": read_npy,
     ".npz": read_npz,
+    ".mat": read_mat,
+    **dict.fromkeys((".h5", ".hdf5"), read_hdf5),
     **dict.fromkeys((".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"), read_audio),
     **dict.fromkeys((".fasta", ".fa", ".faa", ".fna", ".fas"), read_fasta),
 }

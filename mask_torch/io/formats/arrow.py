@@ -1,4 +1,9 @@
-"""Parquet files."""
+"""Parquet, and Arrow's own files and streams (Feather), through pyarrow."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import unquote
 
 import pandas as pd
 
@@ -8,15 +13,102 @@ from mask_torch.io.base.source import Source
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.table import Table, frame_table
 
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
 
 def read_parquet(source: Source, options: ReadOptions) -> Table:
+    return _as_table(_parquet(source), "Parquet", options)
+
+
+def read_parquet_parts(root: PurePath, sources: Sequence[Source], options: ReadOptions) -> Table:
+    """One table that was written as many files. A folder such as "id=007" gives a column."""
     require("pyarrow", extra="parquet")
-    from pyarrow.parquet import read_metadata
+    import pyarrow as pa
+
+    tables, size = [], 0
+    for source in sources:
+        try:
+            table = _parquet(source)
+        except ValueError as error:
+            raise ValueError(f"{source.path.relative_to(root)}: {error}") from None
+        check_bytes(size := size + table.nbytes)
+        for folder in source.path.relative_to(root).parent.parts:
+            name, equals, text = map(unquote, folder.partition("="))
+            if equals and name not in table.column_names:  # as text: pyarrow would make it 7
+                cell = pa.scalar(None if text == _NULL_PARTITION else text, pa.string())
+                table = table.append_column(name, pa.repeat(cell, len(table)))
+        tables.append(table)
+    try:
+        whole = pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise ValueError(f"its parts differ in their columns ({error})") from None
+    return _as_table(whole, f"Parquet in {len(tables):,} parts", options)
+
+
+def read_arrow(source: Source, options: ReadOptions) -> Table:
+    require("pyarrow", extra="parquet")
+    import pyarrow as pa
+
+    batches, size = [], 0
+    with source.open() as stream:
+        whole = stream.read(6) == b"ARROW1"
+        stream.seek(0)
+        with unreadable("Arrow (Feather 2)"):
+            reader = (pa.ipc.open_file if whole else pa.ipc.open_stream)(stream)
+        parts = map(reader.get_batch, range(reader.num_record_batches)) if whole else iter(reader)
+        while True:  # the format states no unpacked size
+            with unreadable("Arrow (Feather 2)"):
+                if (batch := next(parts, None)) is None:
+                    break
+                batch.validate(full=True)
+            check_bytes(size := size + batch.nbytes)
+            batches.append(batch)
+    return _as_table(pa.Table.from_batches(batches, reader.schema), "Arrow", options)
+
+
+def _parquet(source: Source) -> Any:
+    require("pyarrow", extra="parquet")
+    from pyarrow.parquet import ParquetFile
 
     with source.open() as stream:
         with unreadable("Parquet"):
-            metadata = read_metadata(stream)
-        check_bytes(8 * metadata.num_rows * metadata.num_columns)
+            file = ParquetFile(stream, page_checksum_verification=True)
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            # `num_values` counts the items of lists too, which `num_rows` does not.
+            chunks = [group.column(j) for group in groups for j in range(group.num_columns)]
+        check_bytes(sum(max(8 * c.num_values, c.total_uncompressed_size) for c in chunks))
         with unreadable("Parquet"):
-            frame = pd.read_parquet(stream)
-    return frame_table(frame, "Parquet", options.decimal, first_row=1)
+            return file.read()
+
+
+def _as_table(table: Any, note: str, options: ReadOptions) -> Table:
+    import pyarrow as pa
+
+    with unreadable(note.split()[0]):
+        for j, field in reversed(list(enumerate(table.schema))):
+            if _is_list_of_records(field.type):  # a list for each field
+                lists = table[j].combine_chunks()
+                table = table.remove_column(j)
+                for inner in reversed(list(field.type.value_type)):
+                    values, empty = lists.values.field(inner.name), lists.is_null()
+                    column = type(lists).from_arrays(lists.offsets, values, mask=empty)
+                    table = table.add_column(j, inner.name, column)
+            elif isinstance(field.type, pa.FixedShapeTensorType):
+                shape, flat = field.type.shape, table[j].combine_chunks().storage
+                if len(shape) == 2 and field.type.permutation in (None, [0, 1]):
+                    rows = pa.FixedSizeListArray.from_arrays(flat.flatten(), shape[1])
+                    flat = pa.FixedSizeListArray.from_arrays(rows, shape[0])
+                elif len(shape) > 1:
+                    raise ValueError(f"a tensor in {field.name!r} is not (T,) or (T, m) by rows")
+                table = table.set_column(j, field.name, flat)
+        while any(pa.types.is_struct(field.type) for field in table.schema):
+            table = table.flatten()
+        # By default one null makes floats of a column: the label 1 of "1.0", and long ids collide.
+        frame: pd.DataFrame = table.to_pandas(integer_object_nulls=True)
+    return frame_table(frame, note, options.decimal, first_row=1)
+
+
+def _is_list_of_records(kind: Any) -> bool:
+    from pyarrow import types
+
+    return (types.is_list(kind) or types.is_large_list(kind)) and types.is_struct(kind.value_type)

@@ -1,10 +1,12 @@
 """Excel workbooks (.xlsx)."""
 
+import re
 import warnings
 
 import numpy as np
 import pandas as pd
 
+from mask_torch.io.base.columns import parts_of
 from mask_torch.io.base.libraries import require, unreadable
 from mask_torch.io.base.limits import check_archive, check_bytes
 from mask_torch.io.base.numbers import is_number
@@ -14,9 +16,11 @@ from mask_torch.io.tables.guess.header import SAMPLE_ROWS, Row, find_header
 from mask_torch.io.tables.table import Table, as_text
 from mask_torch.sequences.data import listing, quote
 
+_LABELS = re.compile(r"(?i)label|class|target|outcome|meta")  # the sheet that --labels means
 
-def read_excel(source: Source, options: ReadOptions) -> Table:
-    """The sheet of `options.sheet`, or else the only one that holds a table of numbers."""
+
+def read_excel(source: Source, options: ReadOptions) -> Table | dict[str, Table]:
+    """The sheets of `options.sheet`, or else those that hold a table of numbers."""
     require("openpyxl", extra="xlsx")
     check_archive(source, ".xlsx")
     # openpyxl warns of styles and extensions that it drops, none of which are data.
@@ -24,8 +28,30 @@ def read_excel(source: Source, options: ReadOptions) -> Table:
         with unreadable(".xlsx"):
             book = pd.ExcelFile(stream, engine="openpyxl")
         with book:
-            sheet, others = _choose_sheet(book, options.sheet)
-            frame = _cells(book, sheet)
+            sheets, others = _choose_sheets(book, options)
+            frames = {sheet: _cells(book, sheet) for sheet in sheets}
+    tables = {}
+    for sheet, frame in frames.items():
+        try:
+            tables[sheet] = _table(frame, sheet, options)
+        except ValueError as error:
+            raise ValueError(f"sheet {quote(sheet)}: {error}") from None
+    first = tables[sheets[0]]
+    if others:
+        first.warnings.append(f"sheets that are left out, as no table or hidden: {listing(others)}")
+    headers = {frozenset(filter(None, table.header or ())) for table in tables.values()}
+    widest = max(headers, key=len)
+    if not (options.sheet or options.files or all(own and own <= widest for own in headers)) and (
+        len(headers) > 1
+    ):
+        raise ValueError(
+            f"the sheets {listing(sheets)} differ in their columns; choose among them with "
+            "--sheet, or if each holds a channel of the same sequences, use --files channels"
+        )
+    return tables if len(tables) > 1 else first
+
+
+def _table(frame: pd.DataFrame, sheet: str, options: ReadOptions) -> Table:
     if options.as_text:
         return Table(frame, None, lambda index: f"row {index + 1}", f"sheet {quote(sheet)}")
     top = find_header(_sample(frame, SAMPLE_ROWS + (options.header or 0)), options.header, "row")
@@ -35,8 +61,6 @@ def read_excel(source: Source, options: ReadOptions) -> Table:
             f"row {errors[0, 0]}, column {errors[0, 1]}: an error such as #DIV/0! or #N/A is read "
             f"as a missing value ({len(errors):,} in all)"
         )
-    if others:
-        top.warnings.append(f"sheets without a table are left out: {listing(others)}")
     return Table(
         frame.iloc[top.start - 1 :],
         top.names,
@@ -47,26 +71,34 @@ def read_excel(source: Source, options: ReadOptions) -> Table:
     )
 
 
-def _choose_sheet(book: pd.ExcelFile, wanted: str | None) -> tuple[str, list[str]]:
-    sheets = [str(name) for name in book.sheet_names]
-    for sheet in book.book.worksheets:
-        if wanted in (None, sheet.title):
-            check_bytes(8 * (sheet.max_row or 0) * (sheet.max_column or 0))
-    if wanted is not None:
-        if wanted not in sheets:
-            raise ValueError(f"--sheet: there is no {quote(wanted)} among {listing(sheets)}")
-        return wanted, []
-    if len(sheets) == 1:
-        return sheets[0], []
+def _choose_sheets(book: pd.ExcelFile, options: ReadOptions) -> tuple[list[str], list[str]]:
+    """The sheets to read, and the others that hold something."""
+    pages = {str(page.title): page for page in book.book.worksheets}
+    sheets, wanted = list(pages), parts_of(options.sheet, list(pages))
+    if absent := [name for name in wanted if name not in pages]:
+        raise ValueError(f"--sheet: there is no {quote(absent[0])} among {listing(sheets)}")
+    if options.as_text:
+        wanted = [name for name in sheets if _LABELS.search(name)][:1]
+    sizes = ((pages[n].max_row or 0) * (pages[n].max_column or 0) for n in wanted or sheets)
+    check_bytes(8 * sum(sizes))
+    if wanted or len(sheets) == 1:
+        return wanted or sheets, []
     samples = {name: _sample(_cells(book, name, SAMPLE_ROWS), SAMPLE_ROWS) for name in sheets}
+    filled = [name for name in sheets if samples[name]]
     tables = [
         name
-        for name, rows in samples.items()
-        if sum(is_number(cell) for row in rows for cell in row.cells) > 2
+        for name in filled
+        if options.as_text or sum(is_number(c) for row in samples[name] for c in row.cells) > 2
     ]
-    if len(tables) != 1:
-        raise ValueError(f"choose one of the sheets {listing(tables or sheets)} with --sheet")
-    return tables[0], [name for name in sheets if name != tables[0] and samples[name]]
+    # A sheet with the header of a table is one, however few its numbers.
+    tops = [samples[name][0].cells for name in tables]
+    tables = [name for name in filled if name in tables or samples[name][0].cells in tops]
+    tables = [name for name in tables if pages[name].sheet_state == "visible"] or tables
+    if options.as_text and len(tables) != 1:
+        raise ValueError(f"call one of the sheets {listing(sheets)} 'labels', or save it alone")
+    if not tables:
+        raise ValueError(f"choose one of the sheets {listing(sheets)} with --sheet")
+    return tables, [name for name in filled if name not in tables]
 
 
 def _cells(book: pd.ExcelFile, sheet: str, most: int | None = None) -> pd.DataFrame:

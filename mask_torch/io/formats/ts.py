@@ -112,7 +112,7 @@ def _read_case(line: str, header: _Header) -> tuple[list[Channel], str]:
     check_shape(0, 0 if on("timestamps") else line.count(":") + 1)
     if not on("timestamps"):
         check_shape(max(text.count(",") for text in line.split(":")) + 1, 0)
-        return [(None, _values(text.split(","))) for text in line.split(":")], label
+        return [(None, parse_values(text.split(","))) for text in line.split(":")], label
     # Time stamps hold colons too, inside their brackets.
     texts = re.findall(r"((?:\([^()]*\)|[^:])*):", line + ":")
     return [_stamped(text) for text in texts], label
@@ -126,10 +126,11 @@ def _stamped(text: str) -> Channel:
         times.append(pair[1])
         values.append(pair[2])
         position = pair.end()
-    return times, _values(values)
+    return times, parse_values(values)
 
 
-def _values(texts: list[str]) -> np.ndarray:
+def parse_values(texts: list[str]) -> np.ndarray:
+    """Numbers as programs write them, with "?" for a missing one."""
     try:
         return np.array(texts, dtype=np.float64)
     except ValueError:

@@ -7,18 +7,22 @@ from pathlib import PurePath
 
 import numpy as np
 
+from mask_torch.io.base.assemble import finish
 from mask_torch.io.base.source import Source
 from mask_torch.io.formats import READERS
+from mask_torch.io.formats.arrow import read_parquet_parts
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.parts.channels import side_by_side
-from mask_torch.io.parts.files import read_file
+from mask_torch.io.parts.files import blamed_on, read_file
 from mask_torch.io.parts.join import join, said_once
 from mask_torch.io.parts.patterns import NamePattern
 from mask_torch.io.parts.sources import uncompressed
+from mask_torch.io.tables.read import read_table
 from mask_torch.sequences.data import SequenceData, count, listing
 
 _NOT_DATA = ("readme", "license", "licence")
 _SPLIT = re.compile(r"(?i)(train|test|val|valid|validation|dev|eval)(ing)?([ _-]?(set|data))?")
+_PART = re.compile(r"part[-.]\d|[0-9a-f]{32}-\d|.*-\d{5}-of-\d{5}")
 _PERSON = re.compile(
     r"(?i)(subject|subj|sub|participant|patient|person|user|speaker|[sp])[ _-]?\d+"
 )
@@ -41,6 +45,10 @@ def read_folder(root: PurePath, sources: list[Source], options: ReadOptions) -> 
     files = data_files(sources)
     if not files:
         raise ValueError(f"{root}: holds no file that ends in {', '.join(READERS)}")
+    if _is_one_table(root, files) and options.files is None:
+        with blamed_on(str(root), options):
+            table = read_parquet_parts(root, files, options)
+            return finish(read_table(table, options), str(root), root.stem)
     if has_channel_files(options):
         parts = read_channel_files(files, options)
     else:
@@ -74,6 +82,15 @@ def read_folder(root: PurePath, sources: list[Source], options: ReadOptions) -> 
         )
     data.warnings += [f"{root}: {remark}" for remark in remarks]
     return data
+
+
+def _is_one_table(root: PurePath, files: list[Source]) -> bool:
+    """Whether these are the parts of a Parquet data set, as Spark, Dask or pyarrow write one."""
+    paths = [source.path.relative_to(root) for source in files]
+    return all(path.suffix == ".parquet" for path in paths) and (
+        all(path.parent.parts and all("=" in part for part in path.parent.parts) for path in paths)
+        or all(not path.parent.parts and _PART.match(path.name) for path in paths)
+    )
 
 
 def has_channel_files(options: ReadOptions) -> bool:

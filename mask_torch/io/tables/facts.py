@@ -86,7 +86,8 @@ def from_rows(
         if seen.setdefault((group, code), i) != i:
             raise ValueError(
                 f"{table.row(i)}: {quote(variables[code])} is there twice for one sequence, as on "
-                f"{table.row(seen[group, code])}; name the columns that tell sequences apart with --id"
+                f"{table.row(seen[group, code])}; name the columns that tell sequences apart "
+                "with --id"
             )
         blocks[group][: len(row), code, : row.shape[1]] = row
         if data.times and len(row) == steps[group]:

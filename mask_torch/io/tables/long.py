@@ -58,7 +58,10 @@ def read_steps(
 def channel_names(table: Table, columns: list[int]) -> list[str] | None:
     """The header of the columns of values, after checking that it tells them apart."""
     if not columns:
-        raise ValueError("has no column of values; name one with --channels")
+        raise ValueError(
+            "has no column of values; name one with --channels, or if it holds the labels of "
+            "other files, name it with --labels"
+        )
     if table.header is None:
         return None
     names = [table.header[j] or f"column{j + 1}" for j in columns]

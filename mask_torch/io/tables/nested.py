@@ -113,7 +113,8 @@ def read_nested(table: Table, nested: list[int], options: ReadOptions) -> Sequen
     # Lists are never an id or a label, even if they are called "series" or "target".
     scalars = ["" if j in nested else name for j, name in enumerate(names)]
     ignored = [j + 1 for j in find(options.ignore, names, "ignore")]
-    roles = roles_by_name(scalars, replace(options, time="", channels=None, ignore=ignored))
+    others = replace(options, time="", channels=None, ignore=ignored)
+    roles = roles_by_name(scalars, others, table.declared)
     if wrong := [j for j in nested if j in roles.id or j == roles.label]:
         raise ValueError(f"field {table.title(min(wrong))} cannot be an id or a label")
 
@@ -162,25 +163,29 @@ def _sequence(table: Table, i: int, columns: list[int], options: ReadOptions) ->
 
 def _block(table: Table, i: int, j: int, options: ReadOptions) -> np.ndarray:
     """One cell as (T, m)."""
-    cell, place = table.frame.iat[i, j], table.where(j)(i)
-    steps: Any = list(cell) if is_nested(cell) else []
-    if not steps:
-        raise ValueError(f"{place}: expected a list of values")
-    deep = is_nested(steps[0])
-    rows = steps if deep else [steps]
+    cell = table.frame.iat[i, j]
+
+    def place(_: int = 0) -> str:  # on demand: finding a line means reading up to it
+        return table.where(j)(i)
+
+    if not is_nested(cell) or not len(cell):
+        raise ValueError(f"{place()}: expected a list of values")
+    deep = is_nested(next(iter(cell)))
+    rows: Any = list(cell) if deep else [cell]
     if not all(is_nested(row) and len(row) == len(rows[0]) > 0 for row in rows):
-        raise ValueError(f"{place}: the inner lists differ in length, or are empty")
-    flat = [value for row in rows for value in row]
-    if all(type(value) in (float, np.float64) for value in flat):
-        values = np.array(flat)
+        raise ValueError(f"{place()}: the inner lists differ in length, or are empty")
+    if all(isinstance(r, np.ndarray) and r.ndim == 1 and r.dtype.kind in "biuf" for r in rows):
+        values = np.array(rows, dtype=np.float64)
+    elif all(type(value) in (float, np.float64) for row in rows for value in row):
+        values = np.array([list(row) for row in rows], dtype=np.float64)
     else:
-        cells = [str(v) if is_nested(v) or isinstance(v, dict) else v for v in flat]
-        if "..." in cells:
+        cells = [str(v) if is_nested(v) or isinstance(v, dict) else v for r in rows for v in r]
+        if "..." in (cell for cell in cells if isinstance(cell, str)):
             raise ValueError(
-                f"{place}: NumPy shortened this list with '...'; save it with .tolist()"
+                f"{place()}: NumPy shortened this list with '...'; save it with .tolist()"
             )
         cells = [None if isinstance(v, str) and v in table.na else v for v in cells]
-        values = to_numbers(pd.Series(cells, dtype=object), options.decimal, lambda _: place)
+        values = to_numbers(pd.Series(cells, dtype=object), options.decimal, place)
     values[np.isin(values, missing_codes(table.na))] = np.nan
     block = values.reshape(len(rows), -1)
     block = block.T if options.channels_first or not deep else block

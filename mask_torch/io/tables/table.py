@@ -41,7 +41,7 @@ class Table:
     label_first: bool = False  # without a header, the format puts a label before the values
     na: Sequence[str] = ()  # what the user says stands for a missing value
     typed: bool = False  # cells may be any Python objects, such as lists
-    declared_label: int | None = None  # the column that the format marks as the class
+    declared: dict[str, list[int]] = field(default_factory=dict)  # columns by role, if marked
 
     @property
     def names(self) -> list[str]:

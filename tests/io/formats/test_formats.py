@@ -55,7 +55,7 @@ def test_a_workbook_with_dashes_for_units_numbers_as_text_and_an_error(tmp_path)
 
 def test_several_tables_in_a_workbook(tmp_path):
     path = workbook(tmp_path, good=ROWS, bad=[["Title"], *ROWS, ["b", ROWS[1][1], 2, "high"]])
-    with pytest.raises(ValueError, match="'good', 'bad' with --sheet"):
+    with pytest.raises(ValueError, match=r"sheet 'bad': row 6.*'good', 'bad'.* --sheet"):
         read(path)
     assert_is_the_example(read(path, sheet="good"))
     with pytest.raises(ValueError, match="row 6, column 'x': 'high' is not a number"):

@@ -1,7 +1,8 @@
 """Which columns are the id, the label and the channels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,21 +46,25 @@ def guess_roles(table: Table, options: ReadOptions) -> Roles:
             [j for j in each if not _is_measured(head, j, roles)]
             for each in proposed("label", names, roles.free)
         ]
-        declared = [j for j in [table.declared_label] if j in roles.free]
+        declared = [j for j in table.declared.get("label", []) if j in roles.free]
         label = _only("label", next(filter(None, [*rivals, declared]), []), names)
         if roles.chosen or len(roles.free) > len(label):  # forecasting tools call values "target"
             roles.label = next(iter(roles.take(label)), None)
     return roles
 
 
-def roles_by_name(names: Sequence[str], options: ReadOptions) -> Roles:
+def roles_by_name(
+    names: Sequence[str], options: ReadOptions, declared: Mapping[str, list[int]] | None = None
+) -> Roles:
     """The id and the label of a table whose cells are whole sequences."""
-    roles = given_roles(names, options)
-    found = {
-        role: roles.take(_only(role, next(iter(proposed(role, names, roles.free)), []), names))
-        for role in ("id", "label")
-        if getattr(options, role) is None
-    }
+    roles, found = given_roles(names, options), {}
+    for role in ("id", "label", "metadata"):
+        marked = [j for j in (declared or {}).get(role, []) if j in roles.free]
+        if role == "metadata" and not roles.variable:
+            roles.metadata += roles.take(marked)
+        elif role != "metadata" and getattr(options, role) is None:
+            rivals = marked or next(iter(proposed(role, names, roles.free)), [])
+            found[role] = roles.take(_only(role, rivals, names))
     roles.id = found.get("id", roles.id)
     roles.label = next(iter(found.get("label", [])), roles.label)
     return roles
@@ -104,7 +109,7 @@ def _is_measured(head: Table, j: int, roles: Roles | None) -> bool:
 
 
 def settle_channels(table: Table, roles: Roles, options: ReadOptions, layout: str) -> None:
-    """Where rows are steps: take out the columns that are no channels, and warn of doubtful ones."""
+    """Where rows are steps: take out what is no channel, and warn of doubtful channels."""
     width = len(table.header or table.names)
     for j in range(width, table.frame.shape[1]):
         if not table.is_empty(j):
@@ -116,6 +121,9 @@ def settle_channels(table: Table, roles: Roles, options: ReadOptions, layout: st
     roles.take(range(width, table.frame.shape[1]))
     if layout == "columns":
         return
+    label = None if roles.step_labels or not options.cut else roles.label
+    if label is not None and not _is_constant(table, label, roles.id):
+        roles.step_labels, roles.label = [label], None
     head = table.head()
     if not roles.chosen:
         for j in roles.free:
@@ -127,6 +135,12 @@ def settle_channels(table: Table, roles: Roles, options: ReadOptions, layout: st
         rest = [names[j] or str(j + 1) for j in roles.free]
         table.warnings.append(f"columns that are left out: {listing(rest)}")
     _warn_of_channels(table, head, roles, options)
+
+
+def _is_constant(table: Table, j: int, ids: list[int]) -> bool:
+    """Whether each sequence has one value in column j, which may stand on only some rows."""
+    filled = replace(table, frame=table.frame[table.frame[j].notna() & table.frame[j].ne("")])
+    return filled.frame.empty or filled.follows(j, ids)
 
 
 def _why_no_channel(table: Table, head: Table, j: int, roles: Roles, options: ReadOptions) -> str:
@@ -164,7 +178,7 @@ def _numbers_rows(head: Table, j: int, roles: Roles) -> bool:
     named = (name and COUNTER.fullmatch(plain(name))) or (
         leading and re.fullmatch(r"X(\.\d)?", name)
     )
-    return bool(named) and _counts(head, j, roles, least=3)
+    return bool(named) and _counts(head, j, roles, least=2)
 
 
 def _counts(head: Table, j: int, roles: Roles, least: int) -> bool:
@@ -216,7 +230,7 @@ def _warn_of_channels(table: Table, head: Table, roles: Roles, options: ReadOpti
             f"use --ignore {title}"
         )
     static = [j for j, own in steps.items() if (own == 0).all() and np.ptp(columns[j]) > 0]
-    if static and roles.label is None and options.label is None:
+    if static and roles.label is None and options.label is None and not roles.step_labels:
         title = table.title(static[0])
         remarks.append(
             f"column {title} changes only between sequences and is read as a channel; if it is "

@@ -81,6 +81,8 @@ def _for_text(head: Table, misfit: MisfitError, roles: Roles, layout: str) -> st
     bare = [re.sub(r"^[<>~=\s]+|[^\d\s]*\s*$", "", text).strip() for text in words or [cell]]
     if all(map(is_number, bare)) and not is_date(cell):
         return "write the column's values as bare numbers, without units or other marks"
+    if layout == "long" and not roles.id and _splitters(head, roles, [j]):
+        return _for_splitter(head, j, roles)
     if not head.is_text(j) or (len(words) <= 2 and len(words) < len(texts)):
         hint = f"correct it, or if it stands for a missing value, use --na {quote(cell)}"
         return hint + ("; --ignore leaves out a variable by its name" if roles.variable else "")

@@ -61,13 +61,16 @@ def guess_layout(table: Table, roles: Roles, options: ReadOptions) -> str:
     ):
         title = table.title(roles.id[0])
         table.warnings.append(
-            f"each row is read as a sequence; if {title} numbers the steps of one, use --time {title}"
+            f"each row is read as a sequence; if {title} numbers the steps of one, "
+            f"use --time {title}"
         )
     if roles.id or series:
         return "wide"
     if roles.label is not None and len(table.texts(roles.label)[1]) > 1:
         if len(names) > len(table.header) and not table.is_empty(len(table.header)):
             return "wide"
+        if options.cut:
+            return "long"
         raise ValueError(
             f"has labels but no id or time column; name one with --id, or {_CHOOSE}. For one "
             f"recording with a label on each step, use --step-labels {table.title(roles.label)}"
@@ -177,7 +180,8 @@ def _leading_role(table: Table, j: int, roles: Roles, options: ReadOptions) -> s
         alike = not fractions and spread and 2 * classes >= len(set(second[:, 0]))
         if len(cells) > 2 and (alike or (len(cells) > 5 and 2 * classes > len(cells))):
             table.warnings.append(
-                f"column 1 is taken as the label, but may be an id or the first value; say which with {settle}"
+                f"column 1 is taken as the label, but may be an id or the first value; "
+                f"say which with {settle}"
             )
         return "label"
     if not distinct and fractions:

@@ -30,9 +30,9 @@ def guess_time(head: Table, roles: Roles, options: ReadOptions, warnings: list[s
     dated = "date" in parts or {"year", "month", "day"} <= {*parts} or {"year", "doy"} <= {*parts}
     for rivals in proposed("time", names, roles.free):
         sure = role_of(names[rivals[0]])[1] == 0
-        if not sure and (dated or "time" in parts) and not {*rivals} <= {*parts.values()}:
-            if role_of(names[rivals[0]])[1] > 1 or all(may_be_measured(names[j]) for j in rivals):
-                continue
+        weak = role_of(names[rivals[0]])[1] > 1 or all(may_be_measured(names[j]) for j in rivals)
+        if weak and (dated or "time" in parts) and not {*rivals} <= {*parts.values()}:
+            continue
         if len(rivals) > 1 and {*rivals} <= {*parts.values()}:
             return _completed(head, keys, rivals, parts, options)
         fitting = [j for j in rivals if sure or _fits(head, j, keys, options, warnings)]

@@ -1,0 +1,197 @@
+"""Weka's ARFF, and the Monash archive's .tsf, which borrows its header.
+
+SciPy's reader lacks string attributes and sparse rows, and liac-arff lacks relational ones.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from mask_torch.io.base.limits import check_bytes, check_columns
+from mask_torch.io.base.source import Source
+from mask_torch.io.formats.text import read_lines
+from mask_torch.io.formats.ts import parse_values
+from mask_torch.io.options import ReadOptions
+from mask_torch.io.tables.guess.names import stem_of
+from mask_torch.io.tables.table import Table
+from mask_torch.sequences.data import count, quote
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{|\w+)")
+_CELL = re.compile(rf"""\s*+({_QUOTED}|[^,\t%]*+) *+([,\t]|%.*|$)""")
+_SPARSE_CELL = re.compile(rf"(\d+)\s+({_QUOTED}|[^,}}]+)")
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_NUMERIC = ("numeric", "real", "integer")
+
+Lines = Iterator[tuple[int, str]]
+
+
+@dataclass
+class _Attribute:
+    name: str
+    kind: str  # "{" for a nominal one
+    default: str  # what a sparse row leaves unsaid
+    inner: list["_Attribute"] = field(default_factory=list)
+
+
+def read_arff(source: Source, options: ReadOptions) -> Table:
+    """A table, whose last attribute is the class if it is nominal. A relation holds a sequence."""
+    lines = _lines(source, options, "%")
+    attributes = _header(lines)
+    numbers, rows = [], []
+    for number, line in lines:
+        rows.append(_row(line, attributes, f"line {number}"))
+        numbers.append(number)
+        check_bytes(8 * len(rows) * len(attributes))
+    if not rows:
+        raise ValueError("holds no rows of data")
+    columns: list[tuple[str, list | np.ndarray]] = []
+    for attribute, cells in zip(attributes, zip(*rows, strict=True), strict=True):
+        if attribute.inner:
+            columns += _relation(attribute, cells, numbers, options)
+        else:
+            columns.append((attribute.name, _column(attribute, cells)))
+    table = _table(columns, numbers, "ARFF")
+    table.declared["label"] = [len(columns) - 1] if attributes[-1].kind == "{" else []
+    return table
+
+
+def read_tsf(source: Source, options: ReadOptions) -> Table:
+    """A line has the attributes of one series, and then its values, between colons."""
+    lines = _lines(source, options, "#")
+    attributes = _header(lines, needed=False)
+    numbers, rows = [], []
+    for number, line in lines:
+        *cells, values = line.split(":")
+        try:
+            if len(cells) != len(attributes):
+                raise ValueError(
+                    f"expected {count(len(attributes), 'attribute')} before the values"
+                )
+            rows.append([*cells, parse_values(values.rstrip(",").split(","))])
+        except ValueError as error:
+            raise ValueError(f"line {number}: {error}") from None
+        numbers.append(number)
+    if not rows:
+        raise ValueError("holds no sequences")
+    names = [*(attribute.name for attribute in attributes), "values"]
+    table = _table(
+        list(zip(names, map(list, zip(*rows, strict=True)), strict=True)), numbers, ".tsf"
+    )
+    table.declared["id"] = [j for j, a in enumerate(attributes) if a.kind == "string"][:1]
+    table.declared["metadata"] = list(range(len(attributes)))
+    return table
+
+
+def _lines(source: Source, options: ReadOptions, comment: str) -> Lines:
+    stripped = enumerate(map(str.strip, read_lines(source, options.encoding)), 1)
+    return ((number, line) for number, line in stripped if line and line[0] != comment)
+
+
+def _header(lines: Lines, needed: bool = True) -> list[_Attribute]:
+    attributes: list[_Attribute] = []
+    current = attributes
+    for number, line in lines:
+        tag = line.split()[0].lower()
+        if tag == "@data" and (attributes or not needed):
+            return attributes
+        if tag == "@end":
+            current = attributes
+        elif found := _ATTRIBUTE.match(line):
+            first = _CELL.match(line.rstrip("}"), found.end())
+            default = _unquoted(first[1]) if found[2] == "{" and first else "0"
+            current.append(_Attribute(_unquoted(found[1]), found[2].lower(), default))
+            check_columns(len(current))
+            current = current[-1].inner if current[-1].kind == "relational" else current
+        elif tag in ("@attribute", "@data") or not tag.startswith("@"):
+            raise ValueError(f"line {number}: expected @attribute NAME TYPE, not {quote(line)}")
+    raise ValueError("has no @data line; is it cut short?")
+
+
+def _row(line: str, attributes: list[_Attribute], place: str) -> list[str]:
+    if line.startswith("{"):
+        cells = [attribute.default for attribute in attributes]
+        for index, cell in _SPARSE_CELL.findall(line):
+            if len(index) > 9 or int(index) >= len(cells):
+                raise ValueError(f"{place}: there is no attribute {quote(index)}")
+            cells[int(index)] = _unquoted(cell)
+        return cells
+    if re.search("['\"%\t]", line):
+        cells, position, more = [], 0, True
+        while more and (found := _CELL.match(line, position)):
+            cells.append(_unquoted(found[1]))
+            position, more = found.end(), found[2] in (",", "\t")
+        if more:
+            raise ValueError(f"{place}: text follows a closing quotation mark")
+    else:
+        cells = list(map(str.strip, line.split("," if "," in line else None)))
+    if len(cells) == len(attributes) + 1 and cells[-1][:1] in ("", "{"):  # a row's weight
+        cells.pop()
+    if len(cells) != len(attributes):
+        raise ValueError(f"{place}: expected {count(len(attributes), 'value')}, found {len(cells)}")
+    return cells
+
+
+def _unquoted(text: str) -> str:
+    text = text.strip()
+    if len(text) < 2 or text[0] not in "'\"" or text[-1] != text[0]:
+        return text
+    return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), text[1:-1])
+
+
+def _column(attribute: _Attribute, cells: tuple[str, ...]) -> list | np.ndarray:
+    """Whole numbers stay as written, since they may be ids or classes."""
+    if attribute.kind in _NUMERIC and any("." in cell for cell in cells[:20]):
+        try:
+            return parse_values(list(cells))
+        except ValueError:  # the table's reader names the cell
+            pass
+    return ["" if cell == "?" else cell for cell in cells]
+
+
+def _relation(
+    attribute: _Attribute, cells: tuple[str, ...], numbers: list[int], options: ReadOptions
+) -> list[tuple[str, list]]:
+    """A column of lists for each channel.
+
+    Weka's inner attributes are the channels. The UEA archive's are the steps, numbered as such.
+    """
+    inner = attribute.inner
+    blocks = [
+        [_row(line, inner, f"line {number}") for line in cell.splitlines() if line.strip()]
+        for number, cell in zip(numbers, cells, strict=True)
+    ]
+    heights, stems = {*map(len, blocks)}, {stem_of(own.name) for own in inner}
+    numbered = len(heights) == len(stems) == 1 and None not in stems
+    steps = numbered and (len(inner) > max(heights) or stems <= {"att", "t", "attribute"})
+    if steps if options.channels_first is None else options.channels_first:
+        if len(heights) > 1:
+            raise ValueError("--channels-first: the sequences differ in their number of channels")
+        names = [f"channel{j + 1}" for j in range(max(heights))]
+    else:
+        names = [own.name for own in inner]
+        blocks = [
+            list(map(list, zip(*block, strict=True))) or [[]] * len(inner) for block in blocks
+        ]
+    return [(name, [_numbers(block[j]) for block in blocks]) for j, name in enumerate(names)]
+
+
+def _numbers(cells: list[str]) -> np.ndarray | list[str]:
+    try:
+        return parse_values(cells)
+    except ValueError:  # dates, or a fault that the table's reader names
+        return cells
+
+
+def _table(columns: list[tuple[str, list | np.ndarray]], numbers: list[int], note: str) -> Table:
+    frame = pd.DataFrame(
+        {
+            j: cells if isinstance(cells, np.ndarray) else pd.Series(cells, dtype=object)
+            for j, (_, cells) in enumerate(columns)
+        }
+    )
+    names = [name for name, _ in columns]
+    return Table(frame, names, lambda i: f"line {numbers[i]}", note, ".", typed=True)
