@@ -91,7 +91,7 @@ def _holds_values(array: np.ndarray) -> bool:
 def _find_keys(arrays: Arrays, options: ReadOptions) -> dict[str, str]:
     given = {"values": options.sheet, "label": options.label, "id": options.id}
     given |= {"group": options.group}
-    keys = {}
+    keys: dict[str, str] = {}
     for role, known in _KEYS.items():
         choice = given.get(role)
         elsewhere = role != "values" and (options.labels or options.name_pattern)

@@ -39,7 +39,7 @@ def join_labels(data: SequenceData, source: Source, options: ReadOptions) -> Non
             names, rows = _split_header(rows, data, options)
         key = _best_key(data, names, rows, options)
         if key is None:
-            matched, warnings = _by_position(data, names, rows), []
+            matched, warnings = _by_position(data, names, rows), list[str]()
             keys = [j for j, name in enumerate(names) if _numbers_rows(name, len(names))]
         else:
             matched, warnings = _by_key(data, key, rows)

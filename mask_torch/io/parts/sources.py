@@ -26,8 +26,9 @@ _ARCHIVES = (".zip", ".tar", ".tgz")
 _LITTER = (".", "~$", "__MACOSX")  # hidden files, and what archivers and editors leave
 
 
-def file_source(path: Path) -> Source:
-    return Source(str(path), path, path.stat().st_size, lambda: path.open("rb"), path)
+def file_source(path: Path, size: int | None = None) -> Source:
+    size = path.stat().st_size if size is None else size
+    return Source(str(path), path, size, lambda: path.open("rb"), path)
 
 
 def uncompressed(path: PurePath) -> PurePath:
@@ -69,7 +70,7 @@ def folder_sources(folder: Path, above: frozenset[Path] = frozenset()) -> list[S
             sources += folder_sources(path, above | {real})
         else:  # a broken link is an error only if it is opened
             size = path.stat().st_size if path.exists() else 1
-            sources.append(Source(str(path), path, size, partial(path.open, "rb"), path))
+            sources.append(file_source(path, size))
     return sources
 
 

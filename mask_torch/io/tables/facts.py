@@ -81,7 +81,7 @@ def from_rows(
     width = max(row.shape[1] for row in data.sequences)
     check_bytes(8 * int(steps.sum()) * len(variables) * width)
     blocks = [np.full((size, len(variables), width), np.nan) for size in steps]
-    times, seen = {}, {}
+    times, seen = {}, dict[tuple[int, int], int]()
     for i, (group, code, row) in enumerate(zip(groups, codes, data.sequences, strict=True)):
         if seen.setdefault((group, code), i) != i:
             raise ValueError(

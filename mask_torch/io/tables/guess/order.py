@@ -97,9 +97,7 @@ def recorded_order(
     """
     keys, second = times.keys, 1
     if keys.dtype.kind in "mM":
-        second = max(
-            int(np.timedelta64(1, "s") / np.timedelta64(1, np.datetime_data(keys.dtype)[0])), 1
-        )
+        second = {"ms": 10**3, "us": 10**6, "ns": 10**9}.get(np.datetime_data(keys.dtype)[0], 1)
         keys = keys.view(np.int64)
     keys = keys.astype(np.float64 if keys.dtype.kind in "fu" else np.int64, copy=False)
     sample = changes(groups[:100_000], keys[:100_000])
