@@ -1,7 +1,7 @@
 """One ReLU layer's cells against landmark steps, which lie side by side in the lanes.
 
 No lane is wasted whatever the lengths are, so one sequence alone runs at full speed. A strip of a
-sequence meets each block of landmarks in turn (see `stripes.py`), so both stay in the nearest
+sequence meets a few blocks of landmarks at a time (see `stripes.py`), so both stay in the nearest
 cache. Every first step has a = 0, so the pieces need no gap between them.
 """
 
@@ -19,17 +19,26 @@ from mask_torch.kernel.backends.fused_cpu.memory import (
 )
 from mask_torch.kernel.backends.fused_cpu.simd import (
     LANES,
+    Vector,
     compiled,
     fma,
     if_less,
+    inlined,
     lane_sum,
     row_sum,
     widen,
 )
-from mask_torch.kernel.backends.fused_cpu.stripes import cell, handed_on, in_order, memoryless
+from mask_torch.kernel.backends.fused_cpu.stripes import (
+    cell,
+    handed_on,
+    in_order,
+    memoryless,
+    near_pole,
+)
 
 _STRIP = 64  # steps of x
-_R, _U, _TOTAL, _REST, _PEAK = range(5)  # what a block keeps from one strip to the next
+_CACHED_TILES = 96  # 24 kB
+_R, _U, _RUN, _PEAK, _TOTAL = range(5)  # a block's state
 
 
 class LandmarkLoop:
@@ -39,7 +48,8 @@ class LandmarkLoop:
     """
 
     def __init__(self, landmarks: np.ndarray, ntk: bool, remembers: bool) -> None:
-        self._count, self._settings = len(landmarks), (ntk, remembers or not ntk)
+        self._count = len(landmarks)
+        self._settings = ntk, remembers or not ntk, near_pole(landmarks[..., 1])
         self._panels = [_panel(y) for y in landmarks.swapaxes(0, 1)]
 
     def sums(self, x: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -83,7 +93,7 @@ def _panel(landmarks: np.ndarray) -> np.ndarray:
 
 @compiled
 def _sums(
-    x: np.ndarray, counts: np.ndarray, y: np.ndarray, ntk: bool, remembers: bool
+    x: np.ndarray, counts: np.ndarray, y: np.ndarray, ntk: bool, remembers: bool, near: float
 ) -> np.ndarray:
     """Over each run of `counts` steps of x (S, F): the sum of omega omega' k, and the largest k.
 
@@ -93,43 +103,70 @@ def _sums(
     blocks, zero = len(y), zero_tile(y)
     results, state = _tiles(y, 2, len(counts) * blocks), _tiles(y, blocks, 5)
     edges = np.zeros((_STRIP, 2, LANES), y.dtype)
-    first, slope = 0, full(y, ntk)
+    first, slope, limit = 0, full(y, ntk), full(y, near)
     for block in range(blocks):
         store(state, block, _R, zero)
         store(state, block, _U, zero)
     for owner in range(len(counts)):
         end = first + counts[owner]
+        for block in range(blocks):
+            store(state, block, _RUN, zero)
+            store(state, block, _PEAK, zero - np.inf)
+            store(state, block, _TOTAL, zero)
         for top in range(first, end, _STRIP):
             bottom = min(top + _STRIP, end)
+            if remembers:
+                _recurrent_strip(x, top, bottom, y, state, edges, slope, limit)
+            else:
+                _memoryless_strip(x, top, bottom, y, state, limit)
             for block in range(blocks):
-                r, u = load(state, block, _R), load(state, block, _U)
-                run, peak = zero, zero - np.inf
-                if top > first:
-                    run, peak = load(state, block, _REST), load(state, block, _PEAK)
-                if remembers:
-                    for t in range(top, bottom):
-                        r, u = cell(x, t, y, block, r, u)
-                        k = fma(u, slope, 1 - r)
-                        run, peak = fma(load(x, t, 0), k, run), if_less(k, peak, peak, k)
-                        r, u = handed_on(edges, t - top, 0, r), handed_on(edges, t - top, 1, u)
-                    store(state, block, _R, r)
-                    store(state, block, _U, u)
-                else:
-                    for t in range(top, bottom):
-                        k = memoryless(x, t, y, block)
-                        run, peak = fma(load(x, t, 0), k, run), if_less(k, peak, peak, k)
-                before = load(state, block, _TOTAL) if top > first else zero
+                before, run = load(state, block, _TOTAL), load(state, block, _RUN)
                 total = before + run
-                if bottom == end:
-                    place = owner * blocks + block
-                    store(results, 0, place, in_order(total * load(y, block, 0)))
-                    store(results, 1, place, in_order(peak))
-                    continue
                 store(state, block, _TOTAL, total)
-                store(state, block, _REST, run - (total - before))  # what rounding has dropped
-                store(state, block, _PEAK, peak)
+                store(state, block, _RUN, run - (total - before))  # what rounding has dropped
+        for block in range(blocks):
+            place, total = owner * blocks + block, load(state, block, _TOTAL)
+            store(results, 0, place, in_order(total * load(y, block, 0)))
+            store(results, 1, place, in_order(load(state, block, _PEAK)))
         first = end
     return results.reshape(2, len(counts), -1)
+
+
+@inlined
+def _recurrent_strip(
+    x: np.ndarray,
+    top: int,
+    bottom: int,
+    y: np.ndarray,
+    state: np.ndarray,
+    edges: np.ndarray,
+    slope: Vector,
+    near: Vector,
+) -> None:
+    """Each step goes through several blocks, as the cells of one would wait for each other."""
+    group = max(1, _CACHED_TILES // (y.shape[1] + 4))
+    for left in range(0, len(y), group):
+        for t in range(top, bottom):
+            for block in range(left, min(left + group, len(y))):
+                r, u = cell(x, t, y, block, load(state, block, _R), load(state, block, _U), near)
+                store(state, block, _R, handed_on(edges, t - top, 0, r))
+                store(state, block, _U, handed_on(edges, t - top, 1, u))
+                k, peak = fma(u, slope, 1 - r), load(state, block, _PEAK)
+                store(state, block, _RUN, fma(load(x, t, 0), k, load(state, block, _RUN)))
+                store(state, block, _PEAK, if_less(k, peak, peak, k))
+
+
+@inlined
+def _memoryless_strip(
+    x: np.ndarray, top: int, bottom: int, y: np.ndarray, state: np.ndarray, near: Vector
+) -> None:
+    for block in range(len(y)):
+        run, peak = load(state, block, _RUN), load(state, block, _PEAK)
+        for t in range(top, bottom):
+            k = memoryless(x, t, y, block, near)
+            run, peak = fma(load(x, t, 0), k, run), if_less(k, peak, peak, k)
+        store(state, block, _RUN, run)
+        store(state, block, _PEAK, peak)
 
 
 @compiled
@@ -139,6 +176,7 @@ def _shares(
     y: np.ndarray,
     ntk: bool,
     remembers: bool,
+    near: float,
     targets: np.ndarray,
 ) -> np.ndarray:
     """Each step's part (S,) of the results of `_sums` times their weights.
@@ -146,7 +184,7 @@ def _shares(
     `targets` is (3, runs, lanes of y): the weights of the sums, those of the largest values, and
     the largest values. Each of these belongs to the first step that reaches it.
     """
-    blocks, zero, slope = len(y), zero_tile(y), full(y, ntk)
+    blocks, zero, slope, limit = len(y), zero_tile(y), full(y, ntk), full(y, near)
     tiles = targets.reshape(3, -1, tile_rows(y), LANES)
     result, edges = np.zeros(len(x)), np.zeros((counts.max(), 2, LANES), y.dtype)
     first = 0
@@ -157,11 +195,11 @@ def _shares(
             unclaimed, peak = load(tiles, 1, place), load(tiles, 2, place)
             for t in range(first, first + counts[owner]):
                 if remembers:
-                    r, u = cell(x, t, y, block, r, u)
+                    r, u = cell(x, t, y, block, r, u, limit)
                     k = in_order(fma(u, slope, 1 - r))
                     r, u = handed_on(edges, t - first, 0, r), handed_on(edges, t - first, 1, u)
                 else:
-                    k = in_order(memoryless(x, t, y, block))
+                    k = in_order(memoryless(x, t, y, block, limit))
                 part = k * fma(load(x, t, 0), weight, if_less(k, peak, 0, unclaimed))
                 unclaimed = if_less(k, peak, unclaimed, 0)
                 result[t] += lane_sum(row_sum(widen(part)))
