@@ -14,6 +14,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from mask_torch.checks import check_count, check_flag, check_number
 from mask_torch.kernel import backends, finish, opaque
+from mask_torch.kernel.devices import computing_device, delivered, for_computing
 from mask_torch.kernel.landmarks import landmark_gram, landmark_steps, with_omega
 from mask_torch.kernel.module import RNTK, as_operands, from_operands
 from mask_torch.kernel.pieces import cut_pieces
@@ -219,9 +220,9 @@ def _features(
         4 * len(x) * len(values) * working.itemsize,
         f"a matrix of {len(values):,} features for {len(x):,} sequences",
         "Pass the sequences in batches.",
-        device,
+        computing_device(device),
     )
-    with torch.autocast(device.type, enabled=False):
+    with torch.autocast(computing_device(device).type, enabled=False):
         landmarks, factor = _kept_basis(kernel, pieces, jitter, working)
         sums = backends.cell_sums(steps.features, landmarks, "steps", kernel.cell(), kernel.backend)
         features = torch.linalg.solve_triangular(factor.mT, sums.sum(1), upper=True, left=False)
@@ -232,7 +233,7 @@ def _features(
         else:
             features = features * steps.log_scale.exp2()[:, None]
         result = features.to(x.values.dtype).contiguous()
-    return finish.check_finite(result, kernel.normalize)
+    return delivered(finish.check_finite(result, kernel.normalize), device)
 
 
 def _kept_basis(kernel: RNTK, pieces: Ragged, jitter: float, working: torch.dtype) -> _Basis:
@@ -254,6 +255,7 @@ def _kept_basis(kernel: RNTK, pieces: Ragged, jitter: float, working: torch.dtyp
 
 
 def _basis(kernel: RNTK, pieces: Ragged, jitter: float, working: torch.dtype) -> _Basis:
+    pieces = for_computing(pieces)
     if not (is_vmapped(pieces.values) or pieces.values.isfinite().all()):
         raise ValueError("the pieces hold NaN or an infinity, as they do after training diverges")
     steps = landmark_steps(kernel, pieces, working)

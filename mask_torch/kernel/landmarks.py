@@ -20,11 +20,11 @@ import torch
 from torch import Tensor
 
 from mask_torch.kernel import backends
+from mask_torch.kernel.devices import computing_device
 from mask_torch.kernel.module import RNTK, as_operands
 from mask_torch.kernel.recursion import cell_rows
 from mask_torch.kernel.settings import Cell
 from mask_torch.resources import require_memory
-from mask_torch.sequences.convert import widest_float
 from mask_torch.sequences.ragged import Ragged
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class Landmarks:
     def __init__(
         self, kernel: RNTK, pieces: Ragged, precision: torch.dtype, device: str = "cpu"
     ) -> None:
-        self.kernel, self.cell, self.device = kernel, kernel.cell(), torch.device(device)
+        self.kernel, self.cell, self.device = kernel, kernel.cell(), computing_device(device)
         with torch.no_grad():
             steps = landmark_steps(kernel, self._moved(pieces), precision)
         self._y = with_omega(steps, torch.ones_like(steps.values[..., :1]))
@@ -109,15 +109,19 @@ class Landmarks:
         fused = self._backend == "numba" and backends.is_one_layer_relu(self.cell)
         self._loop = self._new_loop(self._y.values.numpy()) if fused else None
         # Each landmark gets norm 1. One step's k(j, j) is 1 + u(j, j), which needs its whole piece.
-        omega = steps.values[:, :, 0].T.cpu().double().numpy()
+        omega = steps.values[:, :, 0].T.cpu().numpy()
         if fused or self._backend == "torch":
             cells = self._sweep(self._y, np.ones(len(self), np.int64))[0]
-            gram = np.einsum("dj,djk,dk->jk", omega, cells, omega)
+            cells *= omega[:, :, None]  # in place, as fresh memory would cost more than the cells
+            cells *= omega[:, None]
+            gram = cells[0] if len(cells) == 1 else cells.sum(axis=0)
         else:
-            gram = landmark_gram(steps, self.cell, self._backend).cpu().double().numpy()
+            gram = landmark_gram(steps, self.cell, self._backend).cpu().numpy()
         norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-        self._omega = (omega / norms).astype(f"f{steps.values.itemsize}")
-        self.gram: np.ndarray = (gram + gram.T) / (2 * np.outer(norms, norms))
+        self._omega = omega / norms
+        gram /= 2 * norms
+        gram /= norms[:, None]
+        self.gram: np.ndarray = np.add(gram, gram.T, dtype=np.float64)
         self._sigmas = None
         if fused:
             rest = steps.values.numpy()[..., 1:]
@@ -160,7 +164,7 @@ class Landmarks:
         return LandmarkLoop(steps, self.cell.ntk, bool(self.kernel.sigma_w > 0))
 
     def _moved(self, x: Ragged) -> Ragged:
-        return x.with_values(x.values.to(self.device, widest_float(self.device)))
+        return x.with_values(x.values.to(self.device, torch.float64))
 
     def _rows(self, x: Ragged) -> tuple[np.ndarray, np.ndarray]:
         """`_features` as an array. Torch's overhead would outweigh the cells of a few sequences."""
@@ -186,7 +190,7 @@ class Landmarks:
             return sums.transpose(0, 1).cpu().numpy(), largest.transpose(0, 1).cpu().numpy()
         owners = np.repeat(np.arange(len(counts), dtype=np.int64), counts)
         shape = x.values.shape[1], len(counts), len(self)
-        totals = x.values.new_zeros(shape, dtype=widest_float(self.device))
+        totals = x.values.new_zeros(shape, dtype=torch.float64)
         peaks = x.values.new_full(shape, -math.inf)
         for rows, cells in landmark_cells(x, self._y.values, self.cell):
             at = x.index(owners[rows])

@@ -101,3 +101,18 @@ def test_a_share_is_the_weighted_row_of_cells(backend):
     sums = landmarks.sums(as_ragged([x]))
     shares = landmarks.shares(as_ragged([x]), weights, 0 * weights, sums.peaks) * sums.scale
     np.testing.assert_allclose(shares, kernel.cells(x, piece).mean(dim=1) / 6, rtol=1e-6)
+
+
+@each({}, {"sigma_u": 0.05}, {"sigma_w": 1.4})
+def test_the_fused_loop_keeps_its_digits_over_a_long_memory(settings):
+    X = [x.cumsum(0) / 20 for x in sequences([400, 300], 1)]
+    fused, defined = (
+        Landmarks(RNTK(**settings), as_ragged([X[0][:256]]), dtype).sums(as_ragged(X)).values
+        for dtype in (torch.float32, torch.float64)
+    )
+    assert fused.dtype == np.float32
+    np.testing.assert_allclose(fused, defined, atol=1e-5 * defined.max(), rtol=0)
+
+
+def test_the_fused_loop_carries_pieces_from_one_group_of_blocks_to_the_next():
+    assert_float32_matches_the_torch_ops(sequences([70, 3], 20), sequences([33] * 9, 20, seed=1))

@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import validation
-from mask_torch import RNTK, mmd
+from mask_torch import RNTK, StepFeatures, mmd
 from mask_torch.kernel import devices
 from tests.kernel.helpers import assert_near, each, gradients, leaves, sequences
 
@@ -91,6 +91,7 @@ def results(kernel, X):
         kernel.paired(kernel.encode(X), kernel.encode(X.flip(0))),
         kernel.cells(X[0], X[1, :3]),
         mmd(X[:2], X[1:], kernel),
+        StepFeatures.from_sequences(kernel, X, 8)(X, lengths=lengths),
     ]
 
 
@@ -106,6 +107,17 @@ def test_values_and_gradients_are_the_hosts(device, settings):
         outcomes.append((found.cpu(), gradients(found.cpu(), [X, *kernel.parameters()])))
     for expected, found in zip(*outcomes, strict=True):
         assert_near(found, expected, 1e-5)
+
+
+def test_step_features_with_fixed_and_learnable_pieces(device):
+    X, expected = BATCH.to(device), StepFeatures(RNTK(), BATCH[:1])(BATCH)
+    for learnable in (False, True):
+        layer = StepFeatures(RNTK(), X[:1], learnable)
+        for _ in range(2):  # the second call may reuse the factor
+            found = layer(X)
+            assert found.device == device
+            assert_near(found, expected, 1e-6)
+    assert gradients(found.cpu(), [layer.pieces]).cpu().abs().max() > 0
 
 
 def test_step_covariances_come_back_in_float32(device):
