@@ -50,20 +50,26 @@ def numbered(name: str, matrix: np.ndarray) -> dict[str, Collection[Any]]:
 
 
 def write_table(path: str | None, data: SequenceData, columns: dict[str, Collection[Any]]) -> None:
-    """A row for each sequence: its id and label, the results, and then what else is known of it."""
+    """A row for each sequence: its id and label, the results, and then where it comes from.
+
+    Only options such as --group and --cut make groups. So a command line without them gives the
+    same columns for every file, which scripts rely on.
+    """
     from mask_torch.io.results import write_results
-    from mask_torch.sequences.facts import as_texts, facts, renamed
+    from mask_torch.sequences.facts import as_texts, extents, renamed
 
     labels = {} if data.labels is None else {"label": data.labels}
-    table = {"id": data.ids, **labels, **columns}
-    table |= {name: as_texts(values) for name, values in renamed(facts(data), table).items()}
+    table: dict[str, Collection[Any]] = {"id": data.ids, **labels, **columns}
+    if data.groups is not None:
+        origin = renamed({"group": data.groups, **extents(data)}, table)
+        table |= {name: as_texts(values) for name, values in origin.items()}
     write_results(path, table)
 
 
 def write_model(path: str | None, model: Any) -> None:
-    from mask_torch.storage.models import save
-
     if path is not None:
+        from mask_torch.storage.models import save  # which imports every estimator
+
         save(model, path)
         logger.info("Saved the model as %s", path)
 

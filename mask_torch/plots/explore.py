@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from mask_torch.estimators.tsne import RNTKTSNE
 from mask_torch.plots.inputs import Shown, as_data
 from mask_torch.plots.likeness import encoder_of, neighbors_under, pair_shares
 from mask_torch.plots.page.neighbors import N_NEIGHBORS, Neighbors, choose_pairs
 from mask_torch.plots.page.render import render_page
-from mask_torch.plots.scatter import plane
+from mask_torch.plots.plane import plane
 from mask_torch.sequences.data import quote
 from mask_torch.sequences.facts import as_texts, facts, renamed
 from mask_torch.storage.atomic import atomic_path
@@ -93,7 +92,10 @@ def explore(
         >>> "<h1>Two systems</h1>" in page.html
         True
     """
-    model = RNTKTSNE(random_state=0) if model is None else model
+    if model is None:
+        from mask_torch.estimators.tsne import RNTKTSNE
+
+        model = RNTKTSNE(random_state=0)
     if not hasattr(model, "n_landmarks"):
         raise ValueError(
             f"model must be an estimator of mask_torch, such as RNTKTSNE(); got "
@@ -107,7 +109,8 @@ def explore(
     given = {} if labels is None else {"label": labels}
     given |= renamed({} if columns is None else columns, given)
     given |= renamed(facts(data), given)
-    for name, values in {"ids": ids, "points": points, **given}.items():
+    points = None if points is None else np.atleast_1d(points)
+    for name, values in [("ids", ids), ("points", points), *given.items()]:
         if values is not None and len(values) != size:
             raise ValueError(f"{quote(name)} has {len(values):,} values for {size:,} sequences")
     if ids is not None:

@@ -4,33 +4,14 @@ from collections.abc import Collection
 from math import ceil
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from mask_torch.plots.colors import GREY, PALETTE, as_groups, as_scale
+from mask_torch.plots.plane import marker_width, plane
 from mask_torch.plots.scales import fit_scale
 
 _LEGEND_ROWS = 21
-
-
-def plane(points: ArrayLike) -> tuple[np.ndarray, tuple[str, str]]:
-    """(N, 2) coordinates and their axis titles: the first two of many, or one against its row."""
-    array = np.asarray(points, dtype=np.float64)
-    if array.ndim == 1:
-        array = array[:, None]
-    if array.ndim != 2 or not array.size:
-        raise ValueError(f"points must have shape (N, dimensions), not {array.shape}")
-    if not np.isfinite(array).all():
-        raise ValueError("points must be finite")
-    if array.shape[1] == 1:
-        return np.c_[array, np.arange(1, len(array) + 1)], ("dim1", "position in the input")
-    return array[:, :2], ("dim1", "dim2" if array.shape[1] == 2 else f"dim2 (of {array.shape[1]})")
-
-
-def marker_width(n_points: int) -> float:
-    """In points: smaller as the map fills up."""
-    return float(np.clip(22 / n_points**0.22, 2.5, 8))
 
 
 def draw_map(

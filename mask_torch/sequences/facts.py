@@ -14,11 +14,20 @@ def facts(data: SequenceData) -> dict[str, Collection[Any]]:
     Times that are plain numbers and all start alike only count the steps, and are left out.
     """
     columns: dict[str, Collection[Any]] = {} if data.groups is None else {"group": data.groups}
-    if data.times and on_one_clock(data.times):
-        start, end = (np.array([times[at] for times in data.times]) for at in (0, -1))
-        if start.dtype.kind == "M" or (start != start[0]).any():
-            columns |= {"start": start, "end": end}
+    if times := extents(data):
+        start = times["start"]
+        columns |= times if start.dtype.kind == "M" or (start != start[0]).any() else {}
     return columns | renamed(data.metadata, columns)
+
+
+def extents(data: SequenceData) -> dict[str, np.ndarray]:
+    """The times of the first and last step, "start" and "end", if any. Durations are seconds."""
+    if not data.times or not on_one_clock(data.times):
+        return {}
+    start, end = (np.array([times[at] for times in data.times]) for at in (0, -1))
+    if start.dtype.kind == "m":
+        start, end = start / np.timedelta64(1, "s"), end / np.timedelta64(1, "s")
+    return {"start": start, "end": end}
 
 
 def on_one_clock(times: Sequence[np.ndarray]) -> bool:

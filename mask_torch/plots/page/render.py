@@ -23,8 +23,8 @@ from mask_torch.plots.page.neighbors import (
 )
 from mask_torch.plots.page.packing import packed, packed_counts
 from mask_torch.plots.page.steps import Steps, pack_steps
+from mask_torch.plots.plane import marker_width, plane
 from mask_torch.plots.scales import Scale
-from mask_torch.plots.scatter import marker_width, plane
 from mask_torch.sequences.facts import renamed
 
 _EXPORTED_DIMENSIONS = 3
