@@ -1,9 +1,10 @@
 """Any input of an estimator, as the page shows it: in its own units, not the kernel's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from mask_torch.encoders.audio import AudioFrames
@@ -14,6 +15,7 @@ from mask_torch.plots.page.neighbors import Shares
 from mask_torch.plots.page.steps import Steps
 from mask_torch.sequences.convert import as_ragged
 from mask_torch.sequences.data import SequenceData
+from mask_torch.sequences.facts import extents
 
 _LOWEST_PITCH = 20  # in Hz, where Kaldi's mel bands begin
 
@@ -28,6 +30,7 @@ def as_data(X: Any, lengths: Any, model: Any) -> SequenceData:
         given = (settings.get(key, default) for key in (name, f"kernel__{name}"))
         return next((value for value in given if value != default), default)
 
+    channels, times = None, None
     if choose_encoder(setting("encoder", "auto"), X) is not None:
         sequences, width = Inputs.of(X).items, 1
     else:
@@ -35,8 +38,30 @@ def as_data(X: Any, lengths: Any, model: Any) -> SequenceData:
         x = as_ragged(X, lengths, channels_first=layout, missing=setting("missing", "error"))
         sequences = np.split(x.values.detach().cpu().numpy(), x.lengths.cumsum()[:-1])
         width = x.values.shape[1]
+        if not layout and isinstance(X, list | tuple):
+            channels, times = _pandas_axes(X, x.lengths)
     ids = [str(row) for row in range(len(sequences))]
-    return SequenceData(sequences, ids, None, _numbered(width))
+    return SequenceData(sequences, ids, None, channels or _numbered(width), times=times)
+
+
+def _pandas_axes(
+    items: Sequence[Any], lengths: np.ndarray
+) -> tuple[list[str] | None, list[np.ndarray] | None]:
+    """The channel names and the dates or durations of DataFrames or Series, where all agree."""
+    if not all(isinstance(item, pd.DataFrame | pd.Series) for item in items):
+        return None, None
+    names, *others = {tuple(item.columns) if item.ndim == 2 else (item.name,) for item in items}
+    named = not others and all(isinstance(name, str) for name in names)
+    timed = all(
+        item.index.dtype.kind in "mM" and len(item) == length
+        for item, length in zip(items, lengths, strict=True)
+    )
+    return list(names) if named else None, [_clock(item.index) for item in items] if timed else None
+
+
+def _clock(index: pd.Index) -> np.ndarray:
+    """Times with a zone become UTC, as they do in a file."""
+    return (index.tz_convert(None) if getattr(index, "tz", None) else index).to_numpy()
 
 
 class Shown:
@@ -63,13 +88,19 @@ class Shown:
             self.steps = Steps(tokens=words, token_gap="", unit="word")
 
     def shares(self, of_kernel_steps: Mapping[tuple[int, int], Any]) -> Shares:
-        """The same shares, with those of a word's tokens added up."""
-        if (spans := self._spans) is None:
-            return of_kernel_steps
+        """The same shares, one for each step that is shown."""
         return {
-            (i, j): (spans[i].totals(of_i)[1], spans[j].totals(of_j)[1])
+            (i, j): (self._by_shown_step(i, of_i), self._by_shown_step(j, of_j))
             for (i, j), (of_i, of_j) in of_kernel_steps.items()
         }
+
+    def _by_shown_step(self, row: int, shares: np.ndarray) -> np.ndarray:
+        """A word has the sum of its tokens' shares, and a step that was dropped has none."""
+        if self.steps.values is not None and len(shares) < self.lengths[row]:
+            every = np.zeros(self.lengths[row])
+            every[np.isfinite(self.steps.values[row]).all(axis=1)] = shares
+            shares = every
+        return shares if self._spans is None else self._spans[row].totals(shares)[1]
 
 
 def _numbered(width: int) -> list[str]:
@@ -80,10 +111,13 @@ def _spectrograms(data: SequenceData, encoder: AudioFrames, spans: list[Spans]) 
     """The encoder's own frames as mel bands, since nobody can read cepstra."""
     bands = clone(encoder).set_params(rate=encoder.rate_, n_cepstra=None, normalize=True)
     decibels = [frames * np.float32(10 / np.log(10)) for frames in bands.fit_transform(data)]
-    mels = np.linspace(*np.log1p(np.r_[_LOWEST_PITCH, encoder.rate_ / 2] / 700), encoder.n_mels + 2)
+    low, high = np.log1p(np.r_[_LOWEST_PITCH, encoder.rate_ / 2] / 700)
+    mels = np.linspace(low, high, encoder.n_mels + 2)
     pitches = [f"{pitch:,.0f} Hz" for pitch in 700 * np.expm1(mels[1:-1])]
     seconds = np.array([own.end[-1] for own in spans])
-    times = [own.start for own in spans]
+    # A piece of a recording keeps the recording's clock.
+    offsets = extents(data).get("start", np.zeros(len(spans)))
+    times = [offset + own.start for offset, own in zip(offsets, spans, strict=True)]
     return Steps(decibels, pitches, times, "seconds", frames=True, unit="second", sizes=seconds)
 
 

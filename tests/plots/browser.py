@@ -69,6 +69,15 @@ class Page:
         self.tab.mouse.up()
         self.wait_for_selector(f"#selected >> text='{count:,} selected'")
 
+    def swipe(self, corners):
+        """Draw a finger through points of the map."""
+        self.locator("#map").scroll_into_view_if_needed()
+        session = self.tab.context.new_cdp_session(self.tab)
+        first, *rest = ([{"x": x, "y": y}] for x, y in map(self.pixel, corners))
+        for kind, touches in [("Start", first), *(("Move", at) for at in rest), ("End", [])]:
+            event = {"type": f"touch{kind}", "touchPoints": touches}
+            session.send("Input.dispatchTouchEvent", event)
+
     def find(self, text, key="Enter"):
         self.fill("#query", text)
         self.press("#query", key)

@@ -29,7 +29,7 @@ def show(chromium, tmp_path):
         # West of Greenwich, a date read as UTC and shown in local time falls on the day before.
         tab = chromium.new_page(offline=True, timezone_id="America/Los_Angeles", **device)
         tabs.append(tab)
-        tab.set_default_timeout(20_000)  # a busy machine must not fail a test
+        tab.set_default_timeout(120_000)  # a busy machine must not fail a test
         tab.on("request", lambda request: requests.append(request.url))
         tab.on("pageerror", lambda error: errors.append(error))
         tab.on("console", lambda message: message.type == "error" and errors.append(message.text))

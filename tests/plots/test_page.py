@@ -62,6 +62,7 @@ def test_texts_that_look_like_markup_stay_text(show, tmp_path):
         ["1", HOSTILE[3], labels[3], "0.250", "near", "Compare"],
         ["2", HOSTILE[1], labels[1], "0.500", "far", "Compare"],
     ]
+    assert page.texts("#map .shape-label-text") == ["1", "2"]
     assert page.traces("y")[2::3] == [[2, None, 3], [1e9, 1e9 + 0.5, 1e9]]
     assert page.texts("#curves .annotation-text") == ["<i>x</i>%{y}", "$y$"]
     assert page.hover_curve([1, 2]) == [HOSTILE[2], "step 1", "<i>x</i>%{y}: 2"]
@@ -142,6 +143,9 @@ def test_selecting_and_colouring(show):
     ]
     assert page.text_content("#typical") == "Typical: s8"
     assert page.chosen()[0] == "s8"
+    page.drag("Box", [(0.97, 0.97), (2.5, 2.5)], 4)  # from a point, whose label must not stay
+    assert page.is_hidden("#tip")
+    page.drag("Box", [(-0.2, -0.2), (2.5, 2.5)], 9)
     page.tab.keyboard.down("Shift")
     page.drag("Lasso", [(5.5, 5.5), (6.2, 5.5), (6.2, 6.2), (5.5, 6.2)], 10)
     page.tab.keyboard.up("Shift")
@@ -199,6 +203,12 @@ def test_the_keyboard_alone(show):
         assert page.chosen()[0] == name
     keys.press("+")
     assert page.layout("xaxis.range") == pytest.approx([2 - 1.65, 2 + 1.65])
+    for key, numbers in [("-", 0), ("+", 5)]:  # the neighbours' numbers go when they would crowd
+        keys.type(4 * key)
+        page.wait_for_function(
+            "(count) => document.querySelectorAll('.shape-label-text').length === count",
+            arg=numbers,
+        )
     tab_to("#chosen [aria-pressed]")
     keys.press("Enter")
     assert len(page.traces("y")) == 2
@@ -214,14 +224,19 @@ def test_the_keyboard_alone(show):
 
 
 def test_a_phone(show):
-    ids = [f"{i}-{'long' * 30}" for i in range(49)]
+    ids = [f"{i}-{HOSTILE[1]}{'long' * 30}" for i in range(49)]
     page = show(grid(7, ids=ids, columns={"label": ids}, title="a" * 90), PHONE)
     page.tab.touchscreen.tap(*page.pixel((3, 3)))
     page.wait_for_selector("#curves .scatterlayer .trace", state="attached")
     assert page.text_content("#name") == ids[24]
     assert page.locator("#map .nsewdrag").bounding_box()["width"] > 280
-    page.tap("#select-view")
-    assert len(page.save_csv()) == 49
+    assert page.locator("#chosen .link").first.bounding_box()["width"] > 200
+    page.tap("#tools >> text=Lasso")
+    page.swipe([(-0.2, -0.2), (1.5, -0.2), (1.5, 1.5), (-0.2, 1.5)])
+    page.wait_for_selector("#selected >> text='4 selected'")
+    assert [row["id"] for row in page.save_csv()] == [ids[i] for i in (0, 1, 7, 8)]
+    assert page.evaluate("window.ran") is None
+    page.fill("#query", "long")
     sides = page.evaluate(
         """[...document.querySelectorAll("button, select, input, table, #curves svg")]
             .map((node) => node.getBoundingClientRect().right)"""
@@ -261,7 +276,7 @@ def test_audio_frames_against_seconds(show):
     page = show(render_page(SQUARE[:2], ids="ab", steps=steps, neighbors=neighbors))
     page.find("a")
     assert page.traces("z") == [x.T.tolist() for x in frames]
-    assert page.hover_curve([0.0325, 1]) == ["a", "seconds 0.0325", "1000 Hz", "7"]
+    assert page.hover_curve([0.0325, 1]) == ["a", "0.0325 s", "1000 Hz", "7"]
     assert page.text_content("#curves .x2title") == "seconds"
 
 
@@ -280,15 +295,19 @@ def test_one_dimension_and_a_long_sequence_with_no_neighbours(show):
     assert (len(y), len(y[0]), max(y[0]), y[0][-1]) == (24, 4000, 1e6 + 7, 1e6 + 0.1)
     assert abs(x[0][np.argmax(y[0])] - 12_346) <= 25
     assert page.texts("#notices li") == [
-        "The first 24 of 30 channels are drawn.",
+        "The page draws 24 of 30 channels, from the first.",
         "Sequences of more than 4,000 steps (12 of them) are drawn through the extremes of 2,000 "
         "stretches.",
     ]
 
 
 def test_a_hundred_thousand_points(show):
-    html = grid(317)
+    spike = np.zeros((100, 1), np.float32)
+    spike[37] = 5
+    html = grid(317, steps=Steps([spike] * 317**2, ["level"]))
+    assert len(html) < 63e6 + 200 * 317**2  # the limit in docs/maps.md
     page = show(html)
+    assert "more than 58 steps (100,489 of them)" in page.text_content("#notices")
     assert page.evaluate("document.getElementById('map').data[0].type") == "scattergl"
     page.evaluate(
         """() => {
@@ -297,10 +316,11 @@ def test_a_hundred_thousand_points(show):
         }"""
     )
     page.find("s50000")
-    assert page.traces("y")[-1] == [50_000] * 3
-    assert len(page.chosen()) == 6
+    assert sorted(page.traces("y")[-1]) == [0] * 57 + [5]
+    assert (page.chosen()[0], len(page.chosen())) == ("s50000", 6)
     assert page.hover((158, 158))[1] == "label: right"
     assert page.evaluate("window.redraws") == 0  # picking a point does not draw the others again
+    page.drag("Box", [(-5, -5), (322, 322)], 317**2)
     page.find("label=right", "Shift+Enter")
     assert len(page.save_csv()) == 315 * 317
 

@@ -97,6 +97,8 @@ def shares_notice(shares: Shares, neighbors: Neighbors) -> str | None:
     held = np.isin(keys, [min(pair) * size + max(pair) for pair in shares]).reshape(size, count)
     if held.all():
         return None
+    if not shares:
+        return "The steps that make two sequences alike are held for no pair."
     whole = int(held.all(axis=0).argmin())
     if whole:
         nearest = "nearest neighbour" if whole == 1 else f"{whole} nearest neighbours"

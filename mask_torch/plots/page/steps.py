@@ -13,7 +13,8 @@ from mask_torch.sequences.facts import on_one_clock
 
 MAX_BYTES = 24_000_000  # before base64, which adds a third
 MAX_STEPS = 4000
-MIN_STEPS = 8
+MIN_STEPS = 4
+SHAPE_STEPS = 16  # channels are given up before the steps fall below this
 MAX_CURVES = 24
 MAX_BANDS = 128
 MAX_TOKEN_LENGTH = 80
@@ -85,21 +86,28 @@ def _pack_curves(
     assert steps.values is not None
     lengths, width = steps.lengths(), len(steps.channels)
     time_bytes = 8 if times is not None and not times.even else 0
-    # Channels go before the steps fall so low that no shape is left.
-    widest = (room // np.minimum(lengths, 4 * MIN_STEPS).sum() - time_bytes) // 4
+    widest = (room // np.minimum(lengths, SHAPE_STEPS).sum() - time_bytes) // 4
     shown = int(np.clip(widest, 1, min(width, MAX_BANDS if steps.frames else MAX_CURVES)))
     most = _most_steps(lengths, room // (4 * shown + time_bytes))
-    if shown < width:
-        notices.append(f"The first {shown} of {width:,} channels are drawn.")
-    if (long := int((lengths > most).sum())) > 0:
-        notices.append(
-            f"Sequences of more than {most:,} steps ({long:,} of them) are drawn through the "
-            f"extremes of {most // 2:,} stretches."
+    names = [str(name) for name in steps.channels]
+    if steps.frames:
+        names = [names[(2 * band + 1) * width // (2 * shown)] for band in range(shown)]
+        drawn = [_means(_means(np.asarray(s), most).T, shown).T for s in steps.values]
+        fewer = f"The {width:,} bands are averaged into {shown}."
+        shorter = f"{most:,} frames ({{:,}} of them) are averaged into that many."
+    else:
+        drawn = [_envelope(np.asarray(s)[:, :shown], most) for s in steps.values]
+        fewer = f"The page draws {shown} of {width:,} channels, from the first."
+        shorter = (
+            f"{most:,} steps ({{:,}} of them) are drawn through the extremes of {most // 2:,} "
+            "stretches."
         )
-
-    drawn = [_envelope(np.asarray(s)[:, :shown], most) for s in steps.values]
+    if shown < width:
+        notices.append(fewer)
+    if (long := int((lengths > most).sum())) > 0:
+        notices.append(f"Sequences of more than {shorter.format(long)}")
     return {
-        "channels": [str(name) for name in steps.channels[:shown]],
+        "channels": names[:shown],
         "frames": steps.frames,
         "starts": packed_starts([len(sequence) for sequence in drawn]),
         **_pack_values(np.concatenate(drawn), room),
@@ -129,6 +137,14 @@ def _envelope(sequence: np.ndarray, most: int) -> np.ndarray:
     falls = sequence[edges[:-1]] > sequence[edges[1:] - 1]
     pairs = np.stack([np.where(falls, high, low), np.where(falls, low, high)], axis=1)
     return pairs.reshape(-1, sequence.shape[1])
+
+
+def _means(table: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` rows: the means of equal stretches. Extremes would stripe an image."""
+    if len(table) <= most:
+        return table
+    edges = np.arange(most + 1) * len(table) // most
+    return np.add.reduceat(table, edges[:-1]) / np.diff(edges)[:, None].astype(np.float32)
 
 
 def _pack_tokens(

@@ -9,6 +9,7 @@ const timeName = data.clock?.name ?? "step";
 const dateText = (ms) => new Date(Math.round(ms)).toISOString().slice(0, -1).replace("T", " ");
 
 function timeText(time) {
+  if (timeName === "seconds") return `${rounded(time, 12)} s`;
   if (!isDates) return `${timeName} ${rounded(time, 14)}`;
   return dateText(time).replace(/( 00:00:00\.000|:00\.000|\.000)$/, "");
 }

@@ -5,7 +5,7 @@ const classColumn = () => (state.coloring?.groups ? state.coloring : columnNamed
 
 function classCell(column, i) {
   const dot = column.groups ? [swatch("dot", column.groups[groupOf(column, i)].color)] : [];
-  return [...dot, short(cell(column, i), narrow.matches ? 10 : 20)];
+  return [...dot, short(cell(column, i), narrow.matches ? 14 : 20)];
 }
 
 function listFacts() {
@@ -26,7 +26,7 @@ function neighborRow({ index, color, rank, distance, near }, column) {
     "tr",
     {},
     tight(swatch("line", color), rank ?? ""),
-    make("td", {}, link(short(data.ids[index], narrow.matches ? 24 : 60), () => choose(index, false))),
+    make("td", {}, link(short(data.ids[index], 60), () => choose(index, false))),
     ...(column ? [make("td", { className: "class" }, ...classCell(column, index))] : []),
     tight(distance === undefined ? "" : distance.toPrecision(3)),
     tight(near === undefined ? "" : near ? "near" : "far"),
@@ -40,11 +40,12 @@ function listNeighbors() {
   const focused = buttons().indexOf(document.activeElement);
   const column = classColumn();
   const rows = listed().slice(1);
-  const wide = [narrow.matches ? "id" : "neighbour", ...(column ? [short(column.name, 12)] : [])];
+  const wide = ["neighbour", ...(column ? [short(column.name, 12)] : [])];
   const titles = [
     make("td", {}),
     ...wide.map((title) => make("th", { className: "wide" }, title)),
     ...["distance", "on map"].map((title) => make("th", {}, title)),
+    make("td", {}),
   ];
   table.tHead.replaceChildren(make("tr", {}, ...titles));
   table.tBodies[0].replaceChildren(...rows.map((row) => neighborRow(row, column)));

@@ -15,7 +15,6 @@ function cheapest(rows, cost) {
 
 const middle = (name) => (view(name)[0] + view(name)[1]) / 2;
 const focus = (name) => (state.chosen === null ? middle(name) : place[name][state.chosen]);
-const span = (name) => view(name)[1] - view(name)[0];
 
 /** Go to the nearest point in a direction, or at first to the one in the middle of the view. */
 function walk([right, up]) {

@@ -73,6 +73,12 @@ function selectedPoints() {
   return members.map((rows) => (state.selected.length ? among(rows) : null));
 }
 
+const pixelsApart = (i, j) =>
+  Math.hypot(
+    ((place.x[i] - place.x[j]) / span("x")) * map.clientWidth,
+    ((place.y[i] - place.y[j]) / span("y")) * map.clientHeight,
+  );
+
 // Shapes, unlike a trace, can change without redrawing every point.
 function marks() {
   const [chosen, ...others] = drawn().map(({ index }) => index);
@@ -101,9 +107,17 @@ function marks() {
     line: { color: INK, width: 1 },
     opacity: 0.6,
   });
+  // An unseen ring carries the number that the neighbour has in the list, where there is room.
+  const number = ({ index, rank }) => ({
+    ...ring(index, INK, 0),
+    line: { width: 0 },
+    label: { text: String(rank), textposition: "top center", yanchor: "bottom", padding: 0 },
+  });
   const all = [...others, chosen];
   const halos = all.map((i) => ring(i, "#fff", 2)); // for crowds of dark points
-  return [...halos, ...others.map(spoke), ...all.map((i) => ring(i, INK, 0))];
+  const isClear = (i) => all.every((j) => j === i || pixelsApart(i, j) > 24);
+  const numbers = drawn().filter(({ index, rank }) => rank && isClear(index)).map(number);
+  return [...halos, ...others.map(spoke), ...all.map((i) => ring(i, INK, 0)), ...numbers];
 }
 
 /** Fixed ranges, so that the marks never move the view. */
@@ -115,6 +129,7 @@ function wholeRange(values) {
 }
 const everything = { x: wholeRange(place.x), y: wholeRange(place.y) };
 const view = (name) => [...(map.layout?.[`${name}axis`].range ?? everything[name])];
+const span = (name) => view(name)[1] - view(name)[0];
 const setView = (ranges) =>
   Plotly.relayout(map, { "xaxis.range": [...ranges("x")], "yaxis.range": [...ranges("y")] });
 const showEverything = () => setView((name) => everything[name]);
@@ -207,8 +222,14 @@ async function startMap() {
     hideTip();
     choose(rowOf(points[0]), state.comparing || event.shiftKey);
   });
+  map.on("plotly_selecting", hideTip);
+  map.on("plotly_relayouting", hideTip);
   map.on("plotly_doubleclick", showEverything);
-  map.on("plotly_relayout", showDragmode);
+  map.on("plotly_relayout", (changes) => {
+    showDragmode();
+    const zoomed = Object.keys(changes).some((key) => key.includes("range"));
+    if (zoomed && state.chosen !== null) drawMarks([]);
+  });
 
   // plotly also reports its old outlines when it redraws, so only a drag counts as a selection.
   let drag = null;
@@ -217,6 +238,7 @@ async function startMap() {
     if (!drag || !(found?.range || found?.lassoPoints)) return;
     const kept = drag.adds ? state.selected : [];
     drag = null;
+    hideTip();
     select([...kept, ...found.points.map(rowOf)]);
   });
 
