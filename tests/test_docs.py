@@ -37,6 +37,11 @@ def test_the_recipes_find_the_speakers():
     assert min(found["mds_silhouette"], found["umap_silhouette"]) > 0.15
 
 
+def test_the_map_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run("docs/maps.md")["page"].html == Path("map.html").read_text(encoding="utf-8")
+
+
 def test_the_readme():
     found = run("README.md")
     assert found["points"].shape == (200, 2)
