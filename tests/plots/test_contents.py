@@ -143,7 +143,9 @@ def test_the_limits_on_size_hold_and_are_announced(monkeypatch, uneven):
     rng = np.random.default_rng(0)
     values = [rng.normal(size=(length, 20)) for length in rng.integers(1, 300, 100)]
     times = [np.arange(len(x)) ** (1 + uneven) for x in values]
-    given = steps.Steps(values, list("abcdefghij" * 2), times, tokens=["A" * len(x) for x in values])
+    given = steps.Steps(
+        values, list("abcdefghij" * 2), times, tokens=["A" * len(x) for x in values]
+    )
     wordy = {"essay": [f"{i}" * 100 for i in range(100)], "kind": ["a"] * 100}
     data = contents(
         render_page(rng.normal(size=(100, 2)), ids=range(100), steps=given, columns=wordy)
