@@ -55,6 +55,16 @@ def as_ragged(
     if isinstance(X, Ragged):
         return X
     names = names or Names.of(X)
+    return _without_gaps(_with_gaps(X, lengths, channels_first, names), missing, names)
+
+
+def complete_steps(X: Any, lengths: Any = None, *, channels_first: bool = False) -> Ragged:
+    """For each step of the input, whether `missing="drop"` keeps it."""
+    batch = _with_gaps(X, lengths, channels_first, Names.of(X))
+    return batch.with_values(batch.values.isfinite().all(dim=1).cpu())
+
+
+def _with_gaps(X: Any, lengths: Any, channels_first: bool, names: Names) -> Ragged:
     if isinstance(X, SequenceData):
         X, channels_first = X.sequences, False
     elif isinstance(X, PackedSequence):
@@ -79,7 +89,7 @@ def as_ragged(
         raise ValueError(f"sequences must be {_FORMS}; got {type(X).__name__}")
     if not batch.lengths.all():
         raise ValueError(f"{names.sequence(batch.lengths.argmin())} is empty, or all NaN")
-    return _without_gaps(batch, missing, names)
+    return batch
 
 
 def check_channels(x: Ragged, y: Ragged, names: tuple[str, str] = ("X", "Y")) -> None:
