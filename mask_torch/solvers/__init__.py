@@ -1,0 +1,1 @@
+"""The methods themselves: arrays in, arrays out."""

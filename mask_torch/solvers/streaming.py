@@ -1,0 +1,167 @@
+"""Ridge regression on rows of features that come in blocks, in bounded memory.
+
+Rows are kept until there are more of them than columns, and from then on only their moments. A
+fair sample stays at hand, on which the penalty is chosen and the held-out errors are measured.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg.blas import get_blas_funcs
+from scipy.linalg.lapack import dpotrf
+
+from mask_torch.solvers import ridge, spectrum
+
+SAMPLE = 1024
+_FOLD = 2048  # rows are folded into the moments at least this many at a time
+
+
+class Rows(NamedTuple):
+    features: np.ndarray  # (n, width)
+    targets: np.ndarray  # (n, outputs)
+    weights: np.ndarray  # (n,), above 0
+    keys: np.ndarray  # (n,): the sample is the rows with the lowest
+
+    def take(self, which: np.ndarray) -> "Rows":
+        return Rows(*(column[which] for column in self))
+
+
+@dataclass(eq=False)
+class Moments:
+    """Weighted sums over rows of features less `origin`, which keeps the products small."""
+
+    origin: np.ndarray  # (width,)
+    total: float
+    features: np.ndarray  # (width,)
+    targets: np.ndarray  # (outputs,)
+    products: np.ndarray  # (width, outputs)
+    squares: np.ndarray  # (width, width), in the upper triangle
+
+    def add(self, rows: Rows) -> None:
+        shifted = rows.features - self.origin
+        self.total += float(rows.weights.sum())
+        self.targets += rows.weights @ rows.targets
+        sides = np.column_stack([rows.targets, np.ones(len(shifted))]) * rows.weights[:, None]
+        sums = shifted.T @ sides.astype(shifted.dtype)
+        self.products += sums[:, :-1]
+        self.features += sums[:, -1]
+        shifted *= np.sqrt(rows.weights[:, None])
+        self.squares += get_blas_funcs("syrk", [shifted])(1, shifted.T)
+
+
+@dataclass(eq=False)
+class History:
+    """All that ridge regression needs of the rows so far."""
+
+    waiting: list[Rows] = field(default_factory=list)
+    moments: Moments | None = None
+    sample: Rows | None = None  # of the rows in the moments
+
+    def __bool__(self) -> bool:
+        return bool(self.waiting) or self.moments is not None
+
+    def add(self, rows: Rows) -> None:
+        self.waiting.append(rows)
+        count, width = sum(len(part.keys) for part in self.waiting), rows.features.shape[1]
+        if count > (max(width, SAMPLE) if self.moments is None else _FOLD):
+            self._fold()
+
+    def solve(self, penalties: np.ndarray | None) -> "Solution":
+        if self.moments is not None and self.waiting:
+            self._fold()
+        if self.sample is None:
+            self.waiting = [rows] = [_joined(self.waiting)]
+            chosen = np.argsort(rows.keys)[:SAMPLE]
+        sample = rows.take(chosen) if self.sample is None else self.sample
+        gram = sample.features @ sample.features.T
+        axes = spectrum.of_gram(gram, None, sample.weights)
+        small = ridge.solve(axes, sample.targets, sample.weights, penalties)
+        if self.moments is not None:
+            weights, offset, leverage = _primal(self.moments, small.alpha, sample.features)
+            freedom = 1 - sample.weights * leverage
+        elif len(chosen) < len(rows.keys):
+            weights, offset, freedom = _dual(rows, small.alpha, chosen)
+        else:
+            whole = small._replace(weights=sample.features.T @ small.weights)
+            return Solution(whole, sample, gram, axes, small)
+        freedom = np.maximum(freedom, 1e-12)
+        residuals = (sample.targets - sample.features @ weights - offset) / freedom[:, None]
+        whole = ridge.Ridge(small.alpha, weights, offset, sample.targets - residuals, freedom)
+        return Solution(whole, sample, gram, axes, small)
+
+    def _fold(self) -> None:
+        rows, self.waiting = _joined(self.waiting), []
+        if self.moments is None:
+            width, outputs = rows.features.shape[1], rows.targets.shape[1]
+            sums = map(np.zeros, (width, outputs, (width, outputs)))
+            squares = np.zeros((width, width), order="F")
+            self.moments = Moments(rows.features.mean(axis=0), 0.0, *sums, squares)  # type: ignore[call-arg]
+        self.moments.add(rows)
+        rows = rows.take(np.argsort(rows.keys)[:SAMPLE])
+        rows = rows if self.sample is None else _joined([self.sample, rows])
+        self.sample = rows.take(np.argsort(rows.keys)[:SAMPLE])
+
+
+class Solution(NamedTuple):
+    whole: ridge.Ridge  # on features, from all rows; its held-out values are the sample's
+    sample: Rows
+    gram: np.ndarray  # of the sample
+    spectrum: spectrum.Spectrum  # of that
+    small: ridge.Ridge  # from the sample alone
+
+
+def footprint(count: int, width: int, outputs: int) -> int:
+    """The bytes that a `History` needs at its peak, for `count` rows of float32."""
+    held = min(count, width + _FOLD)
+    return 8 * held * width + 16 * min(count, width) ** 2 + 32 * (held + width) * outputs
+
+
+def _joined(parts: list[Rows]) -> Rows:
+    return parts[0] if len(parts) == 1 else Rows(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _primal(
+    moments: Moments, alpha: float, sample: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    shift, mean = moments.features / moments.total, moments.targets / moments.total
+    scatter = get_blas_funcs("syr", [shift])(-moments.total, shift, a=moments.squares)
+    factor = _cholesky(scatter, alpha)
+    products = moments.products - np.outer(moments.features, mean)
+    weights, centre = (
+        cho_solve((factor, False), products, check_finite=False),
+        moments.origin + shift,
+    )
+    solved = solve_triangular(factor, (sample - centre).T, "T", check_finite=False)
+    return weights, mean - centre @ weights, 1 / moments.total + (solved**2).sum(axis=0)
+
+
+def _dual(
+    rows: Rows, alpha: float, chosen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    shares, roots = rows.weights / rows.weights.sum(), np.sqrt(rows.weights[:, None])
+    centre, mean = shares.astype(rows.features.dtype) @ rows.features, shares @ rows.targets
+    centred = rows.features - centre
+    centred *= roots
+    gram = get_blas_funcs("syrk", [centred])(1, centred.T, trans=1).astype(np.float64)
+    # The intercept is a constant feature, of any size: the centred targets have no part along it.
+    gram = get_blas_funcs("syr", [gram])(1, np.sqrt(shares), a=gram, overwrite_a=True)
+    factor = _cholesky(gram, alpha)
+    amounts = cho_solve((factor, False), (rows.targets - mean) * roots, check_finite=False)
+    weights = (centred.T @ amounts.astype(centred.dtype)).astype(np.float64)
+    units = np.zeros((len(shares), len(chosen)), order="F")
+    units[chosen, np.arange(len(chosen))] = 1
+    solved = solve_triangular(factor, units, "T", overwrite_b=True, check_finite=False)
+    freedom = alpha * ((solved**2).sum(axis=0) - shares[chosen] / (1 + alpha))
+    return weights, mean - centre @ weights, freedom
+
+
+def _cholesky(upper: np.ndarray, alpha: float) -> np.ndarray:
+    """Of `upper` + alpha I, in place. A penalty below the matrix's rounding is raised to that."""
+    diagonal = np.einsum("ii->i", upper)
+    diagonal += max(alpha, 1e-8 * diagonal.sum())
+    factor, failed = dpotrf(upper, overwrite_a=True)
+    if failed:
+        raise ValueError(f"alpha={alpha:g} is too small for the features' rounding: raise it")
+    return factor
