@@ -39,8 +39,8 @@ def empirical_kernel(
         blocks = _from_jacobian(network, as_sequences(sequences), kind)
         return blocks if per_output else blocks.diagonal().mean(-1)
     with recording(network):
-        batch = network._batch(sequences)
-        trace = network._trace(batch)
+        batch = network.batch(sequences)
+        trace = network.trace(batch)
         deltas = pre_activation_gradients(trace) if kind == "ntk" else None
     return contract(network.architecture, batch, trace, deltas, per_output=per_output)
 

@@ -57,7 +57,7 @@ class Probe:
         )
         diagonal = empirical_kernel(network, inputs, kind=kind).mean(0).diagonal()
         with recording(network):
-            layers = network._trace(network._batch(inputs)).layers
+            layers = network.trace(network.batch(inputs)).layers
         g = torch.cat([step.detach() for layer in layers for step in layer.pre_activations])
         largest = float(g.square().mean((1, 2)).max().sqrt())
         obstacle = ""

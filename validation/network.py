@@ -101,7 +101,7 @@ class ElmanNetwork(nn.Module):
         self.v = nn.Parameter(self._draw_readout(directions * width, normal))
 
     def forward(self, sequences: Any) -> Tensor:
-        return self._trace(self._batch(sequences)).output
+        return self.trace(self.batch(sequences)).output
 
     def extra_repr(self) -> str:
         return f"{self.architecture}, channels={self.channels}, width={self.width}"
@@ -113,7 +113,7 @@ class ElmanNetwork(nn.Module):
     def _draw_readout(self, features: int, normal: Normal) -> Tensor:
         return normal(self.n_outputs, features)
 
-    def _batch(self, sequences: Any) -> Batch:
+    def batch(self, sequences: Any) -> Batch:
         batch = Batch.of(as_sequences(sequences), like=self.v)
         if batch.forward.shape[1] != self.channels:
             raise ValueError(
@@ -122,7 +122,7 @@ class ElmanNetwork(nn.Module):
             )
         return batch
 
-    def _trace(self, batch: Batch) -> Trace:
+    def trace(self, batch: Batch) -> Trace:
         settings = self.architecture
         weights = batch.readout_weights(settings.readout) * settings.sigma_v / math.sqrt(self.width)
         layers = iter(self.layers)

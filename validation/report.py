@@ -47,6 +47,10 @@ class Report:
     pass_below: float = 0.0  # every comparison's excess, in standard errors
     fail_above: float = 0.0  # any comparison's
     comparisons: tuple[Comparison, ...] = ()
+    # An estimator's certificate also has these.
+    further: tuple["Report", ...] = ()  # on the networks of other views; none has a worse verdict
+    matrix_error: float | None = None  # of its matrix, against the one built from its views
+    approximation_error: float | None = None  # of its features, against the exact kernel
 
     def summary(self) -> str:
         """The verdict and its reason, on one line."""
@@ -54,7 +58,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Dicts, lists, strings and finite numbers only."""
-        items = asdict(self).items()
+        items = (asdict(self) | {"further": [each.to_dict() for each in self.further]}).items()
         return {key: list(value) if isinstance(value, tuple) else value for key, value in items}
 
     def to_json(self) -> str:
@@ -68,6 +72,7 @@ class Report:
                 "crops": tuple(_build(Crop, crop) for crop in data["crops"]),
                 "comparisons": tuple(_build(Comparison, entry) for entry in data["comparisons"]),
                 "widths": tuple(data["widths"]),
+                "further": tuple(map(cls.from_dict, data.get("further", ()))),
             }
             return _build(cls, {**data, **tuples})
         except (KeyError, TypeError) as error:
@@ -86,6 +91,15 @@ class Report:
         lines.append(
             f"  input     crops of {steps} steps, {self.dtype} on {self.device}, seed {self.seed}"
         )
+        lines += [f"  also      {each.summary()}" for each in self.further]
+        if self.matrix_error is not None:
+            lines.append(
+                f"  matrix    within {self.matrix_error:.1e} of the one built from its views"
+            )
+        if self.approximation_error is not None:
+            lines.append(
+                f"  features  off the exact kernel by {self.approximation_error:.2g} (rms)"
+            )
         if self.comparisons:
             widths = " and ".join(map(str, self.widths))
             lines += [

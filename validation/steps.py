@@ -19,8 +19,8 @@ def step_products(network: Ensemble, sequences: list[Tensor]) -> Tensor:
 
     The shape is (members, 2, n_layers, K, K), over the K steps of the sequences in their order.
     """
-    batch = network._batch(sequences)
-    trace = network._trace(batch)
+    batch = network.batch(sequences)
+    trace = network.trace(batch)
     (deltas,) = pre_activation_gradients(trace)
     order = batch.owner.argsort(stable=True)
     depth = network.architecture.n_layers

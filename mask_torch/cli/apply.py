@@ -39,11 +39,8 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"--plot needs a model from `embed`; {args.model} holds a {kind}")
     if args.uncertainty and not (is_classifier(model) or is_regressor(model)):
         raise ValueError(f"--uncertainty needs a model from `fit`; {args.model} holds a {kind}")
-    args.missing = args.missing or model.kernel_.missing
+    adopt(model, args)
     data = read_inputs(args)
-    running = {"device": args.device, "n_jobs": args.jobs, "progress": args.progress}
-    running |= {"backend": "auto", "missing": args.missing, "scheduler": args.scheduler}
-    model.set_params(missing="error", **{f"kernel__{name}": v for name, v in running.items()})
 
     if is_clusterer(model):
         columns = {"cluster": model.predict(data)}
@@ -63,3 +60,16 @@ def run(args: argparse.Namespace) -> None:
         if args.plot is not None:
             outputs.write_map(args, data, points, model)
     outputs.write_table(args.output, data, columns)
+
+
+def adopt(model: Any, args: argparse.Namespace) -> None:
+    """Read the input as the saved model's was read, and run the model as the options say."""
+    from mask_torch.encoders.choice import to_record
+
+    args.missing, encoder = args.missing or model.kernel_.missing, model.kernel_.encoder_
+    args.encoder = args.encoder or (encoder and to_record(encoder)["kind"])
+    if args.text_model is not None and args.encoder == "text" and encoder is not None:
+        encoder.set_params(model=args.text_model)  # it has moved; its hash is still checked
+    running = {"device": args.device, "n_jobs": args.jobs, "progress": args.progress}
+    running |= {"backend": "auto", "missing": args.missing, "scheduler": args.scheduler}
+    model.set_params(missing="error", **{f"kernel__{name}": v for name, v in running.items()})

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from mask_torch.cli.inputs import add_input_options
+from mask_torch.cli.inputs import add_input_options, encoder_of
 
 if TYPE_CHECKING:
     from mask_torch.estimators.sequence_kernel import SequenceKernel
@@ -18,6 +18,7 @@ _ARCHITECTURE = (
 )
 _CSV = "the CSV (default: standard output)"
 _PREPARATION = ("standardize", "add_difference", "add_time", "multiscale", "window", "dtype")
+_VIEWS = ("views", "wild")
 
 
 def add_architecture_options(parser: argparse.ArgumentParser) -> Any:
@@ -59,11 +60,26 @@ def add_kernel_options(parser: argparse.ArgumentParser, certify: bool = False) -
     """Add the settings of `SequenceKernel`."""
     add = add_architecture_options(parser).add_argument
     switch = argparse.BooleanOptionalAction
+    add(
+        "--views",
+        type=views,
+        metavar="NAMES",
+        help="some of level,shape,patch,dilated,match (default: auto)",
+    )
+    add(
+        "--step-landmarks",
+        type=landmarks,
+        default="auto",
+        metavar="N",
+        help="approximate each view through N steps, in linear time; none for exact; auto "
+        "(default) is exact while that takes about a second",
+    )
+    add("--wild", choices=("repair", "keep"), help="values far outside the usual range")
     add("--standardize", action=switch, help="scale each channel")
     add("--add-difference", action=switch, help="use each step's change too")
     add("--add-time", action=switch, help="use each step's place in its sequence too")
     add("--multiscale", action=switch, help="mix several time scales")
-    add("--window", type=count, metavar="STEPS", help="for long sequences: approximate; try 32")
+    add("--window", type=count, metavar="STEPS", help="approximate through windows this long")
     add("--dtype", choices=("float32", "float64"))
     add_certify_option(add, certify)
     add_running_options(add)
@@ -120,10 +136,17 @@ def landmarks(text: str) -> int | str | None:
     return words[text.lower()] if text.lower() in words else count(text)
 
 
+def views(text: str) -> tuple[str, ...] | str:
+    return "auto" if text == "auto" else tuple(text.replace(",", " ").split())
+
+
 def build_kernel(args: argparse.Namespace) -> SequenceKernel:
     from mask_torch.estimators.sequence_kernel import SequenceKernel
 
-    settings = given(args, (*_ARCHITECTURE, *_PREPARATION, "missing", "certify", "progress"))
+    settings = given(
+        args, (*_ARCHITECTURE, *_PREPARATION, *_VIEWS, "missing", "certify", "progress")
+    )
+    settings |= {"step_landmarks": args.step_landmarks, "encoder": encoder_of(args)}
     build = SequenceKernel.paper if args.paper else SequenceKernel
     return build(**settings, device=args.device, n_jobs=args.jobs, scheduler=args.scheduler)
 

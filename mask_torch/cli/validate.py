@@ -57,9 +57,9 @@ def add_parser(commands: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     import torch
 
-    from mask_torch.estimators.runtime import usable_device
     from mask_torch.kernel.module import RNTK
     from mask_torch.resources import require_memory
+    from mask_torch.runtime import usable_device
     from mask_torch.storage.atomic import atomic_path, check_writable
     from validation import plot_study, study
     from validation.certificate import require_width

@@ -1,54 +1,104 @@
 """Classification by kernel ridge regression on one column a class."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import assert_all_finite, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
 
-from mask_torch.estimators import ridge
+from mask_torch.checks import check_number
+from mask_torch.compute.linear import Linear
+from mask_torch.estimators.core import ridge
+from mask_torch.estimators.core.method import Explanation, opened
+from mask_torch.estimators.core.reading import Raw
+from mask_torch.estimators.core.training import Footprint, Training
+from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.resources import require_memory
+from mask_torch.solvers import calibration
+
+
+@dataclass(frozen=True, eq=False)
+class ClassScores:
+    scores: Linear
+    sharpness: float  # their factor in the softmax
+    memory: ridge.Memory
 
 
 class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
     """Kernel ridge classification, with probabilities calibrated on leave-one-out scores.
 
+    Each class has a column of targets, 1 for its members and -1 for the rest. The probabilities
+    hold for the class frequencies of the training data *after weighting*: with
+    `class_weight="balanced"`, for a world in which all classes are equally common.
+
     Args:
         alpha: the penalty, a list of penalties to choose among by leave-one-out error, or "auto"
             for a wide range of them.
+        class_weight: None, "balanced", or a dict from classes to weights.
         kernel, n_landmarks, random_state, missing, channels_first: see docs/estimators.md.
 
     Attributes:
         classes_: the labels, sorted.
         alpha_: the chosen penalty.
-        loo_score_: the leave-one-out accuracy on the training sequences at that penalty.
+        loo_score_: the weighted leave-one-out accuracy at that penalty. With features it is
+            measured on 1,024 of the training sequences at most.
+
+    Examples:
+        >>> X = [np.sin(np.arange(n) / period) for period in (1, 6) for n in (40, 50, 60)]
+        >>> model = RNTKClassifier().fit(X, ["fast"] * 3 + ["slow"] * 3)
+        >>> model.predict([np.sin(np.arange(45) / 5)]).tolist()
+        ['slow']
     """
 
-    _bytes_a_pair = 44
+    _footprint = Footprint(44, 2)
 
-    def fit(self, X: Any, y: Any, *, lengths: Any = None) -> Self:
-        penalties = ridge.checked_penalties(self.alpha)
-        fit = self._begin(X, lengths)
-        ridge.check_targets(self, y, len(fit.x))
-        y = column_or_1d(y, warn=True)
-        assert_all_finite(y, input_name="y")
-        check_classification_targets(y)
-        classes, codes = np.unique(y, return_inverse=True)
-        if len(classes) < 2:
-            raise ValueError(f"a classifier needs two classes or more; y has one class, {y[0]}")
-        what = f"{len(classes):,} classes for {len(y):,} sequences"
-        require_memory(48 * len(y) * len(classes), what, "For numeric targets use RNTKRegressor.")
-        members = codes[:, None] == np.arange(len(classes))
-        found = ridge.solve(fit.space().spectrum(None), 2.0 * members - 1, penalties)
-        self.classes_, self.alpha_, self._scores = classes, found.alpha, found.model
-        self.loo_score_ = float(np.mean(found.held_out.argmax(axis=1) == codes))
-        self._sharpness = _calibrate(found.held_out, members)
-        self._finish(fit)
-        return self
+    def __init__(
+        self,
+        *,
+        kernel: SequenceKernel | None = None,
+        alpha: Any = "auto",
+        class_weight: dict[Any, float] | str | None = None,
+        n_landmarks: int | str | None = "auto",
+        random_state: Any = 0,
+        missing: str = "error",
+        channels_first: bool = False,
+    ) -> None:
+        super().__init__(kernel, n_landmarks, random_state, missing, channels_first)
+        self.alpha, self.class_weight = alpha, class_weight
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> Self:
+        raw = self._read(X, lengths)
+        y = self._labels(y, raw)
+        classes = np.unique(y)
+        return self._store(classes, *self._solve(self._examples(raw, y, classes, sample_weight)))
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, lengths: Any = None
+    ) -> Self:
+        """Learn from more sequences, in bounded memory. The first call needs all the `classes`.
+
+        That call also fits the kernel, unless `kernel` is fitted already.
+        """
+        known = getattr(self, "classes_", None)
+        if classes is None and known is None:
+            raise ValueError("classes must be passed on the first call to partial_fit")
+        classes = known if classes is None else np.unique(classes)
+        if known is not None and not np.array_equal(classes, known):
+            raise ValueError(f"classes={classes} is not the same as on the last call, {known}")
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight='balanced' needs all the labels at once: give partial_fit a dict, "
+                "such as one from sklearn.utils.class_weight.compute_class_weight"
+            )
+        raw = self._read_more(X, lengths)
+        examples = self._examples(raw, self._labels(y, raw), classes, sample_weight)
+        return self._store(classes, *self._solve_more(examples))
 
     def decision_function(self, X: Any, *, lengths: Any = None) -> np.ndarray:
         """A score near 1 for the class and near -1 for the others; for two, the second's alone."""
@@ -61,28 +111,73 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
 
     def predict_proba(self, X: Any, *, lengths: Any = None) -> np.ndarray:
         """A column for each of `classes_`."""
-        return softmax(self._class_scores(X, lengths) * self._sharpness, axis=1)
+        return softmax(self._class_scores(X, lengths) * self.solution_.sharpness, axis=1)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> float:
         """The accuracy."""
         predicted = self.predict(X, lengths=lengths)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
+    def explain(
+        self, X: Any, target: Any = None, *, lengths: Any = None, return_baseline: bool = False
+    ) -> Explanation:
+        """Each input step's share of the score of the class `target`, the predicted one by default.
+
+        Returns:
+            An array (T,) for each sequence and, if asked, the baselines (N,). A sequence's shares
+            and its baseline add up to the score. Of two classes, the first has minus the second's.
+        """
+        check_is_fitted(self)
+        if target is not None and target not in (classes := self.classes_.tolist()):
+            raise ValueError(f"target must be one of the classes, {self.classes_}; got {target!r}")
+        output = None if target is None else classes.index(target)
+        return self._explain(self.solution_.scores, output, X, lengths, return_baseline)
+
     def _class_scores(self, X: Any, lengths: Any) -> np.ndarray:
-        x = self._read_new(X, lengths)
-        return self._scores(self._mixture, x)
+        mixture, x = opened(self, X, lengths)
+        return self.solution_.scores(mixture, x)
 
+    def _labels(self, y: Any, raw: Raw) -> np.ndarray:
+        ridge.check_targets(self, y, len(raw.x))
+        y = column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
+        return y
 
-def _calibrate(scores: np.ndarray, members: np.ndarray) -> float:
-    """The factor on the scores whose softmax fits the classes best.
+    def _examples(
+        self, raw: Raw, y: np.ndarray, classes: np.ndarray, sample_weight: Any
+    ) -> ridge.Examples:
+        if len(classes) < 2:
+            raise ValueError(f"a classifier needs two classes or more; y has one class, {y[0]}")
+        if len(unknown := np.setdiff1d(y, classes)):
+            raise ValueError(f"y has the label {unknown[0]}, which is not among classes={classes}")
+        what = f"{len(classes):,} classes for {len(y):,} sequences"
+        require_memory(48 * len(y) * len(classes), what, "For numeric targets use RNTKRegressor.")
+        codes, weights = np.searchsorted(classes, y), ridge.checked_weights(sample_weight, len(y))
+        if isinstance(self.class_weight, dict):
+            factors = compute_class_weight(self.class_weight, classes=classes, y=y)
+            weights = weights * np.array([check_number("class_weight", f) for f in factors])[codes]
+        elif self.class_weight == "balanced":
+            totals = np.bincount(codes, weights)
+            weights = weights * totals.mean() / np.where(totals, totals, 1)[codes]
+        elif self.class_weight is not None:
+            given = self.class_weight
+            raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {given!r}")
+        targets = np.full((len(y), len(classes)), -1, np.int8)
+        targets[np.arange(len(y)), codes] = 1
+        return ridge.Examples(raw, targets, weights)
 
-    As in Platt's method the targets are smoothed, so that a training set without one error does
-    not make the model certain.
-    """
-    size, classes = members.shape
-    targets = (members * size + 1 / classes) / (size + 1)
-
-    def loss(log_factor: float) -> float:
-        return -float((targets * log_softmax(np.exp(log_factor) * scores, axis=1)).sum())
-
-    return float(np.exp(minimize_scalar(loss, bounds=(-3, 5), method="bounded").x))
+    def _store(self, classes: np.ndarray, training: Training, solved: ridge.Solved) -> Self:
+        members, weights = solved.targets > 0, solved.weights
+        if np.ptp(weights) > 1e-9 * weights.max():
+            sharpness, bias = calibration.sharpness_and_bias(solved.held_out, members, weights)
+        else:
+            sharpness = calibration.sharpness(solved.held_out, members, np.ones(len(weights)))
+            bias = np.zeros(len(classes))
+        right = (solved.held_out + bias).argmax(axis=1) == members.argmax(axis=1)
+        scores = Linear(solved.model.references, solved.model.weights, solved.model.offset + bias)
+        self.solution_ = ClassScores(scores, sharpness, solved.memory)
+        self.classes_, self.alpha_ = classes, solved.ridge.alpha
+        self.loo_score_ = float(np.average(right, weights=weights))
+        self._finish(training)
+        return self

@@ -1,31 +1,50 @@
-"""Nystrom features."""
+"""Vectors whose inner products approximate the kernel."""
 
-from typing import Any, Self
+import math
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mask_torch.estimators.base import Fit, Transformer
-from mask_torch.estimators.budget import affordable_landmarks, announce_features
-from mask_torch.estimators.landmarks import Basis, approximation_error
+from mask_torch.compute.budget import affordable_landmarks, affordable_width, announce_features
+from mask_torch.estimators.core.landmarks import basis_error
+from mask_torch.estimators.core.method import Transformer, mixture_of, opened
+from mask_torch.estimators.core.space import Basis
+from mask_torch.estimators.core.training import Footprint
 from mask_torch.estimators.sequence_kernel import SequenceKernel
-from mask_torch.estimators.spectrum import padded
 from mask_torch.sequences.ragged import Ragged
+from mask_torch.solvers.spectrum import padded
+from mask_torch.views.features import FeatureMixture
+from mask_torch.views.mixture import Mixture
+
+
+class Projection(NamedTuple):
+    basis: Basis
+    error: float  # against the fitted kernel
 
 
 class RNTKFeatures(Transformer):
     """A vector for each sequence, such that inner products approximate the kernel.
 
-    There is a column for each landmark asked for. Those of duplicate landmarks are 0.
+    An exact kernel is approximated through landmark sequences (Nystrom's method). One with step
+    landmarks has features of its own, and a count keeps their principal axes. There is a column
+    for each landmark asked for. Those of duplicate landmarks are 0.
 
     Args:
-        n_landmarks: their number; None for all sequences, which is exact; or "auto" for as many
-            as are affordable, from 128 to 1,024.
+        n_landmarks: their number; None for all sequences, which is exact; or "auto". That gives the
+            kernel's own features if they fit in 1.5 GB, and otherwise 128 to 1,024 columns.
         kernel, random_state, missing, channels_first: see docs/estimators.md.
 
     Attributes:
-        approximation_error_: the root mean square error of the inner products on up to 512
-            sampled pairs, relative to the mean of K(x, x).
+        approximation_error_: the root mean square error of the inner products on sampled pairs,
+            relative to the mean of K(x, x).
+
+    Examples:
+        >>> X, _ = make_ode_sequences(random_state=0)
+        >>> RNTKFeatures(8).fit_transform(X[:20]).shape
+        (20, 8)
     """
+
+    _footprint = Footprint(0)
 
     def __init__(
         self,
@@ -39,8 +58,8 @@ class RNTKFeatures(Transformer):
         super().__init__(kernel, n_landmarks, random_state, missing, channels_first)
 
     def fit(self, X: Any, y: Any = None, *, lengths: Any = None) -> Self:
-        """Learn the preparation and choose the landmarks, without the features of all of X."""
-        self._fit(self._begin(X, lengths))
+        """Learn the kernel and choose the landmarks, without the features of all of X."""
+        self._fit(X, lengths)
         return self
 
     def fit_transform(
@@ -50,29 +69,41 @@ class RNTKFeatures(Transformer):
 
     def transform(self, X: Any, *, lengths: Any = None, client: Any = None) -> np.ndarray:
         """The features. With a Dask `client`, or its scheduler's address, workers compute them."""
-        return self._transform(self._read_new(X, lengths), client)
+        mixture, x = opened(self, X, lengths)
+        return self._transform(mixture.with_client(client), x)
+
+    @property
+    def approximation_error_(self) -> float:
+        """The errors of the kernel and of the basis are taken as independent."""
+        return math.hypot(self.solution_.error, self.kernel_.approximation_error_ or 0)
 
     @property
     def _n_features_out(self) -> int:
-        return self._basis.projection.shape[1]
+        if (projection := self.solution_.basis.projection) is not None:
+            return projection.shape[1]
+        return self.kernel_.state_.columns.shape[1]
 
-    def _fit(self, fit: Fit) -> None:
-        asked = self.n_landmarks
-        fit.kernel._learn(fit.x, fit.names)
-        mixture = fit.kernel._mixture.quiet()
-        count = affordable_landmarks(mixture, fit.x) if asked == "auto" else asked or len(fit.x)
-        count = min(int(count), len(fit.x))
-        basis = fit.landmarks(count)
-        self.approximation_error_ = approximation_error(mixture, basis, fit.x, fit.rng)
-        self._basis = Basis(basis.references, padded(basis.projection, count))
-        self._finish(fit)
+    def _fit(self, X: Any, lengths: Any) -> Ragged:
+        training = self._train(self._read(X, lengths))
+        asked, mixture, x = self.n_landmarks, training.mixture.quiet(), training.x
+        width = mixture.width if isinstance(mixture, FeatureMixture) else math.inf
+        if asked == "auto" and width <= affordable_width(mixture, x):
+            self.solution_ = Projection(Basis(None, None), 0.0)
+        else:
+            count = affordable_landmarks(mixture, x) if asked == "auto" else asked or len(x)
+            count = min(int(count), len(x))
+            basis, _ = training.basis(count)
+            assert basis.projection is not None
+            error = basis_error(mixture, basis, x, training.shuffled())
+            whole_width = Basis(basis.references, padded(basis.projection, count))
+            self.solution_ = Projection(whole_width, error)
+        self._finish(training)
+        return x
 
     def _fit_transform(self, X: Any, lengths: Any, client: Any = None) -> np.ndarray:
-        fit = self._begin(X, lengths)
-        self._fit(fit)
-        return self._transform(fit.x, client)
+        x = self._fit(X, lengths)
+        return self._transform(mixture_of(self).with_client(client), x)
 
-    def _transform(self, x: Ragged, client: Any = None) -> np.ndarray:
-        mixture = self._mixture.on(client)
+    def _transform(self, mixture: Mixture, x: Ragged) -> np.ndarray:
         announce_features(mixture, x, self._n_features_out)
-        return self._basis.features(mixture, x)
+        return self.solution_.basis(mixture, x)

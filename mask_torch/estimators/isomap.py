@@ -1,24 +1,24 @@
 """Isomap: classical scaling of path lengths in the neighbour graph."""
 
-import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components, dijkstra
-from sklearn.preprocessing import KernelCenterer
 
 from mask_torch.checks import check_count
-from mask_torch.estimators.base import Transformer
+from mask_torch.estimators.core.method import Transformer
+from mask_torch.estimators.core.space import Index, LowRank, count_distinct, warn_too_few
+from mask_torch.estimators.core.training import Footprint
 from mask_torch.estimators.sequence_kernel import SequenceKernel
-from mask_torch.estimators.space import Space, count_distinct, warn_too_few
-from mask_torch.estimators.spectrum import chunks, leading, padded, signs
 from mask_torch.sequences.ragged import Ragged
+from mask_torch.solvers import isomap
+from mask_torch.views.mixture import Mixture
 
-_SOURCES = 256  # on the low-rank path, paths are measured from this many sequences
-_BRIDGE_ENDS = 2**22  # distances looked at, for each group that is joined
+_SOURCES = 256  # in a low-rank space, paths are measured from this many sequences
 
-Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # lengths, and the two ends
+
+class Geodesics(NamedTuple):
+    searched: Index
+    scaling: isomap.Scaling
 
 
 class RNTKIsomap(Transformer):
@@ -34,11 +34,15 @@ class RNTKIsomap(Transformer):
     Attributes:
         embedding_: the map of the training sequences.
         n_neighbors_: the number of links that was used.
+
+    Examples:
+        >>> X = [np.sin(np.arange(50) / period) for period in np.linspace(2, 4, 12)]
+        >>> RNTKIsomap(1, n_neighbors=3).fit_transform(X).shape
+        (12, 1)
     """
 
-    _bytes_a_pair = 32
-    _copies_of_features = 3
-    _uses_distance = True
+    _footprint = Footprint(32, 3)
+    uses_distance = True
 
     def __init__(
         self,
@@ -61,84 +65,27 @@ class RNTKIsomap(Transformer):
     def _fit_transform(self, X: Any, lengths: Any) -> np.ndarray:
         dimensions = check_count("n_components", self.n_components)
         asked = check_count("n_neighbors", self.n_neighbors)
-        fit = self._begin(X, lengths)
-        space, size = fit.space(), len(fit.x)
-        if (distinct := count_distinct(space, max(asked, dimensions) + 1)) <= max(
-            asked, dimensions
-        ):
+        training = self._train(self._read(X, lengths))
+        space, size, needed = training.space(), len(training.x), max(asked, dimensions) + 1
+        if (distinct := count_distinct(space, needed)) < needed:
             wanted = f"{asked} neighbours and {dimensions} components"
             warn_too_few(distinct, wanted, "the map shows little more than their distances")
         self.n_neighbors_ = max(1, min(asked, size - 1))
 
-        sources = np.arange(size)
-        if not fit.exact:
-            sources = fit.rng.permutation(size)[: min(_SOURCES, max(size // 2, dimensions + 1))]
-        self._paths = np.zeros((size, len(sources)), fit.kernel._learned.dtype)
+        sources, dtype = np.arange(size), training.mixture.dtype
+        if isinstance(space, LowRank):
+            sources = training.shuffled()[: min(_SOURCES, max(size // 2, dimensions + 1))]
+        paths = np.zeros((size, len(sources)), dtype)
         if size > 1:
-            graph = _connected(space, self.n_neighbors_, fit.seed()).tocsr()
-            for top in range(0, len(sources), 32):
-                self._paths[:, top : top + 32] = dijkstra(graph, indices=sources[top : top + 32]).T
+            graph = space.graph(self.n_neighbors_, training.seed())
+            paths = isomap.shortest_paths(graph, space.distances, sources, dtype)
+        scaling = isomap.scaling(paths, sources, dimensions)
 
-        # Landmark MDS, which is classical scaling when every sequence is a source.
-        products = -0.5 * self._paths[sources].astype(np.float64) ** 2
-        centred = KernelCenterer().fit(products).transform(products, copy=True)
-        values, vectors = leading(np.asarray(centred), dimensions, 1e-7 * len(sources))
-        self._weights = padded(vectors * signs(vectors) / np.sqrt(values), dimensions)
-        self._offset = -products.mean(axis=0) @ self._weights
-        parts = [self._place(self._paths[rows]) for rows in chunks(size, len(sources))]
-        self.embedding_ = np.concatenate(parts).astype(self._paths.dtype)
-        self._index = space.index()
-        self._finish(fit)
+        self.solution_ = Geodesics(space.index(), scaling)
+        self.embedding_ = scaling.embedding().astype(dtype)
+        self._finish(training)
         return self.embedding_.copy()
 
-    def _transform(self, x: Ragged) -> np.ndarray:
-        distances, indices = self._index.query(self._mixture, x, self.n_neighbors_)
-        parts = []
-        for rows in chunks(len(x), self._paths.shape[1] * self.n_neighbors_):
-            paths = self._paths[indices[rows]] + distances[rows, :, None]
-            parts.append(self._place(paths.min(axis=1)))
-        return np.concatenate(parts)
-
-    def _place(self, paths: np.ndarray) -> np.ndarray:
-        return -0.5 * paths.astype(np.float64) ** 2 @ self._weights + self._offset
-
-
-def _connected(space: Space, count: int, seed: int) -> coo_matrix:
-    distances, indices = space.graph(count, seed)
-    edges = distances.ravel(), np.repeat(np.arange(len(space)), count), indices.ravel()
-    groups, group = connected_components(_graph(edges, len(space)), directed=False)
-    if groups > 1:
-        warnings.warn(
-            f"the neighbour graph falls into {groups} groups, which were joined by their shortest "
-            "links; distances between groups are rough. Raise n_neighbors to connect them",
-            stacklevel=5,
-        )
-        lengths, starts, ends = map(np.concatenate, zip(edges, _bridges(space, group), strict=True))
-        edges = lengths, starts, ends
-    return _graph(edges, len(space))
-
-
-def _graph(edges: Edges, size: int) -> coo_matrix:
-    lengths, starts, ends = edges
-    # A sparse matrix would take the zero between two duplicates for no edge.
-    graph = coo_matrix((lengths.astype(np.float64) + 1e-12, (starts, ends)), shape=(size, size))
-    return graph.maximum(graph.T)
-
-
-def _bridges(space: Space, group: np.ndarray) -> Edges:
-    """Prim's algorithm over the groups. A large group is seen through a sample of its members."""
-    size = len(group)
-    nearest, source = np.full(size, np.inf), np.zeros(size, np.int64)
-    outside, end, bridges = np.ones(size, bool), 0, []
-    for _ in range(group.max()):
-        members = np.flatnonzero(group == group[end])
-        outside[members] = False
-        members = members[:: -(-len(members) * size // _BRIDGE_ENDS)]
-        distances = space.distances(members)
-        closer = distances.min(axis=0) < nearest
-        source[closer] = members[distances.argmin(axis=0)[closer]]
-        nearest[closer] = distances.min(axis=0)[closer]
-        end = int(np.where(outside, nearest, np.inf).argmin())
-        bridges.append((nearest[end], source[end], end))
-    lengths, starts, ends = map(np.array, zip(*bridges, strict=True))
-    return lengths, starts, ends
+    def _transform(self, mixture: Mixture, x: Ragged) -> np.ndarray:
+        index, scaling = self.solution_
+        return scaling.place(index.query(mixture, x, self.n_neighbors_))

@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.cluster import KMeans
-from sklearn.metrics import euclidean_distances, silhouette_score
+from sklearn.utils.validation import check_is_fitted
 
 from mask_torch.checks import check_count
-from mask_torch.estimators.base import Transformer
+from mask_torch.estimators.core.method import Explanation, Transformer, checked_target, opened
+from mask_torch.estimators.core.space import count_distinct, warn_too_few
+from mask_torch.estimators.core.training import Footprint
 from mask_torch.estimators.sequence_kernel import SequenceKernel
-from mask_torch.estimators.space import count_distinct, warn_too_few
-from mask_torch.estimators.spectrum import chunks
 from mask_torch.sequences.ragged import Ragged
+from mask_torch.solvers import kmeans
+from mask_torch.views.mixture import Mixture
 
+_RANK = 128  # of the features of many sequences, and more for many clusters
 _SILHOUETTE_SAMPLE = 3000
 
 
@@ -37,11 +40,16 @@ class RNTKKMeans(ClusterMixin, Transformer):
         inertia_: the sum of the squared distances from sequences to their centres.
         silhouette_scores_: the score of each count that "auto" tried.
         n_iter_: the steps of the best start.
+
+    Examples:
+        >>> X = [np.sin(np.arange(n) / period) for period in (1, 6) for n in (40, 50, 60)]
+        >>> labels = RNTKKMeans(2, random_state=0).fit_predict(X)
+        >>> (labels == labels[0]).tolist()
+        [True, True, True, False, False, False]
     """
 
-    _bytes_a_pair = 48
-    _copies_of_features = 2
-    _uses_distance = True
+    _footprint = Footprint(48, 3)
+    uses_distance = True
 
     def __init__(
         self,
@@ -65,11 +73,25 @@ class RNTKKMeans(ClusterMixin, Transformer):
 
     def predict(self, X: Any, *, lengths: Any = None) -> np.ndarray:
         """The cluster with the nearest centre."""
-        return self._transform(self._read_new(X, lengths)).argmin(axis=1)
+        return self._transform(*opened(self, X, lengths)).argmin(axis=1)
 
     def score(self, X: Any, y: Any = None, *, lengths: Any = None) -> float:
         """Minus the inertia of these sequences."""
-        return -float((self._transform(self._read_new(X, lengths)).min(axis=1) ** 2).sum())
+        return -float((self._transform(*opened(self, X, lengths)).min(axis=1) ** 2).sum())
+
+    def explain(
+        self, X: Any, target: Any = None, *, lengths: Any = None, return_baseline: bool = False
+    ) -> Explanation:
+        """Each input step's share of the pull of the cluster `target`, the nearest by default.
+
+        Returns:
+            An array (T,) for each sequence and, if asked, the baselines (N,). A sequence's shares
+            and its baseline add up to the pull: minus its squared distance to the centre.
+        """
+        check_is_fitted(self)
+        output = None if target is None else checked_target(target, self.n_clusters_, "cluster")
+        pull = self.solution_.compose(-np.eye(self.n_clusters_))
+        return self._explain(pull, output, X, lengths, return_baseline)
 
     @property
     def _n_features_out(self) -> int:
@@ -81,48 +103,30 @@ class RNTKKMeans(ClusterMixin, Transformer):
         most = most if automatic else check_count("n_clusters, unless 'auto',", self.n_clusters)
         check_count("n_init", self.n_init)
         check_count("max_iter", self.max_iter)
-        fit = self._begin(X, lengths)
-        space = fit.space()
+        training = self._train(self._read(X, lengths))
+        space = training.space(max(_RANK, 2 * most))
         count = count_distinct(space, most)
         if count < (2 if automatic else most):
             warn_too_few(count, f"{2 if automatic else most} clusters", f"making {count}")
-        linear, features = space.coordinates()
+        features, to_coordinates = space.coordinates()
 
-        seed, silhouettes = fit.seed(), {}
+        model = KMeans(n_init=self.n_init, max_iter=self.max_iter, random_state=training.seed())
+        silhouettes = {}
         if automatic and count > 1 and len(features) > 2:
-            sample = features[fit.rng.permutation(len(features))[:_SILHOUETTE_SAMPLE]]
-            silhouettes = self._silhouettes(sample, min(count, len(sample) - 1), seed)
+            sample = features[training.shuffled()[:_SILHOUETTE_SAMPLE]]
+            silhouettes = kmeans.silhouettes(sample, model, min(count, len(sample) - 1))
             count = max(silhouettes, key=silhouettes.__getitem__, default=1)
-        model = self._cluster(features, count, seed)
-        sizes = np.bincount(model.labels_)
-        order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-        centres = model.cluster_centers_[order].astype(np.float64)
+        found = kmeans.cluster(features[training.order], model.set_params(n_clusters=count))
+        squares = found.squares[np.argsort(training.order)]
 
-        # With K(x, x) = 1, Eq. 12's squared distance to a centre c is (1 + |c|^2) / 2 - x . c.
-        constant = (1 + (centres**2).sum(axis=1)) / 2
-        parts = [constant - features[rows] @ centres.T for rows in chunks(len(features))]
-        squares = np.maximum(np.concatenate(parts), 0)
-        self._squares = linear.then(-centres.T, constant)
-        self.labels_, self.n_clusters_ = squares.argmin(axis=1), len(centres)
-        members = self.labels_[:, None] == np.arange(len(centres))
+        self.solution_ = space.linear(to_coordinates @ -found.centres.T, found.constant)
+        self.labels_, self.n_clusters_ = squares.argmin(axis=1), len(found.centres)
+        members = self.labels_[:, None] == np.arange(self.n_clusters_)
         self.medoid_indices_ = np.where(members, squares, np.inf).argmin(axis=0)
-        self.inertia_, self.n_iter_ = float(squares.min(axis=1).sum()), int(model.n_iter_)
+        self.inertia_, self.n_iter_ = float(squares.min(axis=1).sum()), found.steps
         self.silhouette_scores_ = silhouettes
-        self._finish(fit)
+        self._finish(training)
         return np.sqrt(squares)
 
-    def _transform(self, x: Ragged) -> np.ndarray:
-        return np.sqrt(np.maximum(self._squares(self._mixture, x), 0))
-
-    def _cluster(self, features: np.ndarray, count: int, seed: int) -> KMeans:
-        model = KMeans(count, n_init=self.n_init, max_iter=self.max_iter, random_state=seed)
-        return model.fit(features)
-
-    def _silhouettes(self, sample: np.ndarray, most: int, seed: int) -> dict[int, float]:
-        distances = euclidean_distances(sample)
-        found = {k: self._cluster(sample, k, seed).labels_ for k in range(2, most + 1)}
-        return {
-            count: float(silhouette_score(distances, labels, metric="precomputed"))
-            for count, labels in found.items()
-            if np.ptp(labels)
-        }
+    def _transform(self, mixture: Mixture, x: Ragged) -> np.ndarray:
+        return np.sqrt(np.maximum(self.solution_(mixture, x), 0))

@@ -1,21 +1,22 @@
 """Nearest-neighbour search."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from sklearn.utils.validation import check_is_fitted
 
 from mask_torch.checks import check_choice, check_count
-from mask_torch.estimators.base import KernelMethod
-from mask_torch.estimators.budget import announce
-from mask_torch.estimators.landmarks import basis_of
-from mask_torch.estimators.search import Index
+from mask_torch.compute.budget import announce
+from mask_torch.estimators.core.method import KernelMethod, mixture_of, opened
+from mask_torch.estimators.core.space import Index, warn_too_few
+from mask_torch.estimators.core.training import Footprint
 from mask_torch.estimators.sequence_kernel import SequenceKernel
-from mask_torch.estimators.space import LowRank, warn_too_few
-from mask_torch.sequences.ragged import Ragged
+from mask_torch.sequences.fingerprints import fingerprints
 
-_MANY = 1000
+
+class Search(NamedTuple):
+    searched: Index
+    distinct: int  # the number of distinct training sequences
 
 
 class RNTKNeighbors(KernelMethod):
@@ -27,10 +28,15 @@ class RNTKNeighbors(KernelMethod):
 
     Attributes:
         n_samples_fit_: the number of training sequences.
+
+    Examples:
+        >>> X = [np.sin(np.arange(50) / period) for period in (1, 3, 9)]
+        >>> RNTKNeighbors(1).fit(X).kneighbors([np.sin(np.arange(70) / 3)])[1].tolist()
+        [[1]]
     """
 
-    _bytes_a_pair = 0  # the search runs in strips
-    _uses_distance = True
+    _footprint = Footprint(0)  # the search runs in strips
+    uses_distance = True
 
     def __init__(
         self,
@@ -47,12 +53,10 @@ class RNTKNeighbors(KernelMethod):
 
     def fit(self, X: Any, y: Any = None, *, lengths: Any = None) -> Self:
         check_count("n_neighbors", self.n_neighbors)
-        fit = self._begin(X, lengths)
-        count = fit.plan()
-        self._index = Index(fit.keep_all()) if count is None else fit.low_rank(count).index()
-        self._distinct = _count_distinct(fit.x)
-        self.n_samples_fit_ = len(fit.x)
-        self._finish(fit)
+        training = self._train(self._read(X, lengths))
+        self.solution_ = Search(training.index(), len(np.unique(fingerprints(training.x))))
+        self.n_samples_fit_ = len(training.x)
+        self._finish(training)
         return self
 
     def kneighbors(
@@ -67,18 +71,15 @@ class RNTKNeighbors(KernelMethod):
 
         Without X, the queries are the training sequences, and none is its own neighbour.
         """
-        check_is_fitted(self)
+        mixture, x = (mixture_of(self), None) if X is None else opened(self, X, lengths)
         asked = check_count("n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors)
-        x = None if X is None else self._read_new(X, lengths)
-        mixture, index = self._mixture, self._index
+        index, distinct = self.solution_
         count = min(asked, len(index) - (x is None))
-        if self._distinct < asked + (x is None):
-            warn_too_few(
-                self._distinct, f"{asked} neighbours", f"giving {count}, with any duplicates"
-            )
-        if self.n_landmarks_ is None:
-            queries = index.references if x is None else x
-            cells = mixture.cells(queries.lengths, index.references.lengths)
+        if distinct < asked + (x is None):
+            warn_too_few(distinct, f"{asked} neighbours", f"giving {count}, with any duplicates")
+        if index.coordinates is None and (references := index.basis.references) is not None:
+            queries = references if x is None else x
+            cells = mixture.pair_cells(queries.lengths, references.lengths)
             size, advice = 32 * len(queries) * count, "Ask for fewer neighbours."
             announce(mixture, queries, "the exact search", cells, size, advice)
         if not count:
@@ -104,22 +105,3 @@ class RNTKNeighbors(KernelMethod):
         starts = np.arange(len(indices) + 1) * indices.shape[1]
         shape = len(indices), self.n_samples_fit_
         return csr_matrix((values.ravel(), indices.ravel(), starts), shape=shape)
-
-
-def _count_distinct(x: Ragged) -> int:
-    """Exact where it is small enough to matter, and otherwise the number of sequences."""
-    seen = set()
-    for start, length in zip(x.starts, x.lengths, strict=True):
-        seen.add(hash(x.values.numpy()[start : start + length].tobytes()))
-        if len(seen) > _MANY:
-            return len(x)
-    return len(seen)
-
-
-def neighbours_under(model: KernelMethod, X: Any, count: int) -> np.ndarray:
-    """The nearest others of each sequence of X, under the kernel and landmarks of `model`."""
-    x, mixture = model._read_new(X, None), model._mixture
-    if model.n_landmarks_ is None:
-        return Index(x).within(mixture, count).indices
-    basis = basis_of(mixture.quiet(), model.kernel_._references)
-    return LowRank(basis, basis.features(mixture, x)).graph(count, seed=0).indices

@@ -4,12 +4,17 @@ import warnings
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from mask_torch.checks import check_count
-from mask_torch.estimators.base import Transformer
+from mask_torch.estimators.core.method import Explanation, Transformer, checked_target
+from mask_torch.estimators.core.training import Footprint
 from mask_torch.estimators.sequence_kernel import SequenceKernel
-from mask_torch.estimators.spectrum import Linear, padded
 from mask_torch.sequences.ragged import Ragged
+from mask_torch.solvers.spectrum import padded
+from mask_torch.views.mixture import Mixture
+
+_SPARE_AXES = 60  # the components of very many sequences are sought among a sample's leading axes
 
 
 class RNTKPCA(Transformer):
@@ -22,9 +27,14 @@ class RNTKPCA(Transformer):
     Attributes:
         eigenvalues_: those of the centred Gram matrix, in falling order.
         explained_variance_, explained_variance_ratio_: along each axis.
+
+    Examples:
+        >>> X, _ = make_ode_sequences(random_state=0)
+        >>> RNTKPCA(2).fit_transform(X[:20]).shape
+        (20, 2)
     """
 
-    _bytes_a_pair = 12
+    _footprint = Footprint(12)
 
     def __init__(
         self,
@@ -39,29 +49,40 @@ class RNTKPCA(Transformer):
         super().__init__(kernel, n_landmarks, random_state, missing, channels_first)
         self.n_components = n_components
 
+    def explain(
+        self, X: Any, target: Any = None, *, lengths: Any = None, return_baseline: bool = False
+    ) -> Explanation:
+        """Each input step's share of the component `target`, the first (0) by default.
+
+        Returns:
+            An array (T,) for each sequence and, if asked, the baselines (N,). A sequence's shares
+            and its baseline add up to its coordinate.
+        """
+        check_is_fitted(self)
+        output = checked_target(0 if target is None else target, self._n_features_out, "component")
+        return self._explain(self.solution_, output, X, lengths, return_baseline)
+
     @property
     def _n_features_out(self) -> int:
         return len(self.eigenvalues_)
 
     def _fit_transform(self, X: Any, lengths: Any) -> np.ndarray:
         count = check_count("n_components", self.n_components)
-        fit = self._begin(X, lengths)
-        found = fit.space().spectrum(count)
+        training = self._train(self._read(X, lengths))
+        space = training.space(2 * count + _SPARE_AXES)
+        found = space.spectrum(count)
         if len(found.values) < count:
             warnings.warn(
                 f"the sequences span only {len(found.values)} of the {count} components asked "
                 "for, as too few of them or of the landmarks are distinct: the rest are 0",
                 stacklevel=4,
             )
-        axes = found.axes
-        self._axes = Linear(
-            axes.references, padded(axes.weights, count), padded(axes.offset, count)
-        )
+        self.solution_ = space.linear(padded(found.axes, count), padded(found.offset, count))
         self.eigenvalues_ = padded(found.values, count)
-        self.explained_variance_ = self.eigenvalues_ / max(len(fit.x) - 1, 1)
+        self.explained_variance_ = self.eigenvalues_ / max(len(space) - 1, 1)
         self.explained_variance_ratio_ = self.eigenvalues_ / (max(found.total, 0) or 1)
-        self._finish(fit)
+        self._finish(training)
         return padded(found.scores, count)
 
-    def _transform(self, x: Ragged) -> np.ndarray:
-        return self._axes(self._mixture, x)
+    def _transform(self, mixture: Mixture, x: Ragged) -> np.ndarray:
+        return self.solution_(mixture, x)

@@ -7,22 +7,41 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
 
-from mask_torch.estimators import matrices, ridge
-from mask_torch.estimators.spectrum import Linear, Spectrum
+from mask_torch.compute import matrices
+from mask_torch.compute.linear import Linear
+from mask_torch.estimators.core import ridge
+from mask_torch.estimators.core.method import Explanation, checked_target, opened
+from mask_torch.estimators.core.reading import Raw
+from mask_torch.estimators.core.training import Footprint, Training
+from mask_torch.estimators.sequence_kernel import SequenceKernel
+from mask_torch.solvers.ridge import variance
 
 
-@dataclass
-class Variance:
-    """scale * (K(x, x) + linear(x)[0] - |linear(x)[1:]|^2), and no less than scale * noise."""
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """The solver sees (y - origin) / unit, so each target has the same say in the penalty."""
 
-    linear: Linear
+    origin: np.ndarray
+    unit: np.ndarray
+    flat: bool  # y had one axis
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """With v = spread(x), the variance is scale * max(noise, K(x, x) + v[0] - |v[1:]|^2)."""
+
+    mean: Linear
+    spread: Linear
     noise: float
     scale: np.ndarray  # (outputs,)
+    scaling: Scaling
+    memory: ridge.Memory
 
 
 class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
-    """Kernel ridge regression on one target or several.
+    """Kernel ridge regression on one target or several, with an intercept.
 
     Args:
         alpha: the penalty, a list of penalties to choose among by leave-one-out error, or "auto"
@@ -31,66 +50,107 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
 
     Attributes:
         alpha_: the chosen penalty.
-        loo_score_: the leave-one-out R^2 on the training sequences at that penalty.
+        loo_score_: the weighted leave-one-out R^2 at that penalty. With features it is measured on
+            1,024 of the training sequences at most.
+
+    Examples:
+        >>> periods = np.linspace(2, 6, 20)
+        >>> model = RNTKRegressor().fit([np.sin(np.arange(60) / p) for p in periods], periods)
+        >>> model.predict([np.sin(np.arange(60) / 4)]).round().tolist()
+        [4.0]
     """
 
-    _bytes_a_pair = 52
+    _footprint = Footprint(52, 2)
 
-    def fit(self, X: Any, y: Any, *, lengths: Any = None) -> Self:
-        penalties = ridge.checked_penalties(self.alpha)
-        fit = self._begin(X, lengths)
-        ridge.check_targets(self, y, len(fit.x))
-        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-        if len(y) < 2:
-            raise ValueError("a regressor needs two sequences or more; got 1 sample")
-        if abs(y).max() > 1e150:
-            raise ValueError(f"y reaches {abs(y).max():.0e}, whose square overflows: rescale it")
-        # Each target has the same say in the penalty, whatever its units.
-        units = np.atleast_1d(np.where(y.std(axis=0) > 0, y.std(axis=0), 1))
-        targets = y.reshape(len(y), -1) / units
-        spectrum = fit.space().spectrum(None)
-        found = ridge.solve(spectrum, targets, penalties)
-        own = fit.kernel._mixture.diag(fit.x).mean()
-        self._variance = _variance(spectrum, found, (targets - found.held_out) * units, own)
-        self._mean, self._flat = found.model.then(np.diag(units)), y.ndim == 1
-        self.alpha_, self.loo_score_ = found.alpha, float(r2_score(targets, found.held_out))
-        self._finish(fit)
-        return self
+    def __init__(
+        self,
+        *,
+        kernel: SequenceKernel | None = None,
+        alpha: Any = "auto",
+        n_landmarks: int | str | None = "auto",
+        random_state: Any = 0,
+        missing: str = "error",
+        channels_first: bool = False,
+    ) -> None:
+        super().__init__(kernel, n_landmarks, random_state, missing, channels_first)
+        self.alpha = alpha
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> Self:
+        examples, scaling = self._examples(self._read(X, lengths), y, sample_weight, None)
+        return self._store(scaling, *self._solve(examples))
+
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None
+    ) -> Self:
+        """Learn from more sequences, in bounded memory.
+
+        The first call also fits the kernel, unless `kernel` is fitted already.
+        """
+        scaling = self.solution_.scaling if hasattr(self, "solution_") else None
+        examples, scaling = self._examples(self._read_more(X, lengths), y, sample_weight, scaling)
+        return self._store(scaling, *self._solve_more(examples))
 
     def predict(
         self, X: Any, return_std: bool = False, *, lengths: Any = None
     ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         """The prediction and, if asked, the standard deviation of a new target around it."""
-        x, mixture = self._read_new(X, lengths), self._mixture
-        columns = 0 if self._flat else slice(None)
+        (mixture, x), process = opened(self, X, lengths), self.solution_
+        columns = 0 if process.scaling.flat else slice(None)
         if not return_std:
-            return self._mean(mixture, x)[:, columns]
-        linear, means, variances = self._variance.linear, [], mixture.diag(x)
-        for rows, block in matrices.strips(mixture, x, linear.references):
-            means.append(block @ self._mean.weights + self._mean.offset)
-            terms = block @ linear.weights + linear.offset
+            return process.mean(mixture, x)[:, columns]
+        mean, spread, means, variances = process.mean, process.spread, [], mixture.diag(x)
+        for rows, block in matrices.strips(mixture, x, spread.references):
+            means.append(block @ mean.weights + mean.offset)
+            terms = block @ spread.weights + spread.offset
             variances[rows] += terms[:, 0] - (terms[:, 1:] ** 2).sum(axis=1)
-        variances = np.maximum(variances, self._variance.noise)[:, None] * self._variance.scale
+        variances = np.maximum(variances, process.noise)[:, None] * process.scale
         return np.concatenate(means)[:, columns], np.sqrt(variances)[:, columns]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> float:
         """R^2."""
         return float(r2_score(y, self.predict(X, lengths=lengths), sample_weight=sample_weight))
 
+    def explain(
+        self, X: Any, target: Any = None, *, lengths: Any = None, return_baseline: bool = False
+    ) -> Explanation:
+        """Each input step's share of the prediction; of several, that in the column `target`.
 
-def _variance(spectrum: Spectrum, found: ridge.Ridge, errors: np.ndarray, own: float) -> Variance:
-    """Ridge is the mean of a Gaussian process with noise alpha, up to a scale of the variance.
+        Returns:
+            An array (T,) for each sequence and, if asked, the baselines (N,). A sequence's shares
+            and its baseline add up to its prediction.
+        """
+        check_is_fitted(self)
+        mean = self.solution_.mean
+        output = checked_target(0 if target is None else target, len(mean.offset), "column of y")
+        return self._explain(mean, output, X, lengths, return_baseline)
 
-    The scale is set so that the leave-one-out errors have the variance that the process predicts.
-    """
-    size, values, axes = len(errors), spectrum.values, spectrum.axes
-    beyond_landmarks = max(0, own - spectrum.mean_square - values.sum() / size)
-    predicted = found.alpha / found.freedom + beyond_landmarks
-    shrink = np.sqrt(values / (values + found.alpha))
-    noise = found.alpha * (1 + 1 / size)
-    linear = Linear(
-        axes.references,
-        np.column_stack([-2 * spectrum.mean, axes.weights * shrink]),
-        np.concatenate([[spectrum.mean_square + noise], axes.offset * shrink]),
-    )
-    return Variance(linear, noise, (errors**2 / predicted[:, None]).mean(axis=0))
+    def _examples(
+        self, raw: Raw, y: Any, sample_weight: Any, scaling: Scaling | None
+    ) -> tuple[ridge.Examples, Scaling]:
+        ridge.check_targets(self, y, len(raw.x))
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        if abs(y).max() > 1e150:
+            raise ValueError(f"y reaches {abs(y).max():.0e}, whose square overflows: rescale it")
+        columns, weights = y.reshape(len(y), -1), ridge.checked_weights(sample_weight, len(y))
+        if scaling is None:
+            if len(y) < 2:
+                raise ValueError("a regressor needs two sequences or more; got 1 sample")
+            counted = columns[weights > 0] if weights.any() else columns
+            unit = counted.std(axis=0)
+            scaling = Scaling(counted.mean(axis=0), np.where(unit > 0, unit, 1), y.ndim == 1)
+        elif columns.shape[1] != (outputs := len(scaling.unit)):
+            raise ValueError(f"y has {columns.shape[1]} columns, and the model has {outputs}")
+        return ridge.Examples(raw, (columns - scaling.origin) / scaling.unit, weights), scaling
+
+    def _store(self, scaling: Scaling, training: Training, solved: ridge.Solved) -> Self:
+        errors = (solved.targets - solved.held_out) * scaling.unit
+        found = variance(solved.spectrum, solved.ridge, errors, solved.weights, solved.own)
+        mean = solved.model.compose(np.diag(scaling.unit), scaling.origin)
+        spread = solved.space.linear(found.weights, found.offset)
+        self.solution_ = Process(mean, spread, found.noise, found.scale, scaling, solved.memory)
+        self.alpha_ = solved.ridge.alpha
+        self.loo_score_ = float(
+            r2_score(solved.targets, solved.held_out, sample_weight=solved.weights)
+        )
+        self._finish(training)
+        return self

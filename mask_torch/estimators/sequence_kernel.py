@@ -4,29 +4,26 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import torch
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from mask_torch.checks import check_choice, check_count, check_flag
-from mask_torch.estimators import matrices
-from mask_torch.estimators.budget import announce
-from mask_torch.estimators.certification import certified
-from mask_torch.estimators.inputs import channel_names, on_host, with_channels
-from mask_torch.estimators.mixture import Mixture
-from mask_torch.estimators.preparation import choose_views, fit_mixture, with_windows
-from mask_torch.estimators.runtime import Runtime
-from mask_torch.kernel.module import RNTK
-from mask_torch.kernel.settings import PAPER, SIGMAS
+from mask_torch.compute import matrices
+from mask_torch.compute.budget import announce, announce_features
+from mask_torch.encoders.base import Encoder
+from mask_torch.estimators.core.fitted_kernel import FittedKernel, fit_kernel
+from mask_torch.estimators.core.reading import read_training
+from mask_torch.estimators.core.settings import (
+    PREPARATION,
+    Parameters,
+    gives_distance,
+    reading_of,
+    runtime_of,
+)
+from mask_torch.kernel.settings import PAPER
 from mask_torch.sequences.ragged import Ragged
-
-_NETWORK = (*SIGMAS, "readout", "activation", "n_layers", "bidirectional", "kind")
-_UNPREPARED = {"standardize": False, "add_difference": False, "add_time": False}
-_DTYPES = {
-    "float32": ("float32", np.float32, torch.float32),
-    "float64": ("float64", np.float64, torch.float64, float),
-}
+from mask_torch.views.features import FeatureMixture
 
 
 class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -35,9 +32,21 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     Any method that takes a precomputed kernel or metric can follow it in a pipeline. The other
     estimators take it as `kernel=`.
 
+    Each view prepares the sequences in its own way. With k_v its normalised RNTK and w_v a weight
+    that gives it a set share of the variance, the sum of w_v k_v is centred on a few training
+    sequences. The kernel is (1 + c) / 2, with c the cosine at that centre.
+
     Args:
         sigma_w, sigma_u, sigma_b, sigma_v, readout, activation, n_layers, bidirectional, kind,
-            backend: the settings of `RNTK`.
+            backend: the settings of `RNTK`, for the level and shape views.
+        views: "auto", or a tuple of the families "level", "shape", "patch", "dilated" and "match".
+        step_landmarks: approximate each view through this many steps of the training sequences,
+            which makes the cost linear in their count and length. None is exact. "auto" is exact
+            while that takes about a second.
+        encoder: what turns the input into numbers: "audio", "symbols", "text", an `AudioFrames`,
+            `Symbols` or `TextTokens`, or None. "auto" follows the input, but never picks "text".
+        wild: "repair" the values that lie far outside the usual range, with a warning, or "keep"
+            them.
         standardize: scale each channel, and its differences, over all training steps.
         add_difference: show the network each step's change too.
         add_time: show it how far along the sequence each step is.
@@ -49,7 +58,8 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         normalize: scale so that K(x, x) = 1.
         output: "kernel", or "distance" for sqrt(1 - normalised kernel).
         dtype: "float32" or "float64", of the arithmetic and the result.
-        missing: "error", or "drop" or "interpolate" the steps that hold NaN or infinity.
+        missing: "error", or "drop" or "interpolate" the steps that hold NaN or infinity. "mask"
+            interpolates too, and allows for channels that a sequence lacks altogether.
         channels_first: sequences are (m, T), not (T, m).
         certify: check the kernel against finite networks in `fit`, and raise if it fails.
         device: the torch device that computes the kernel. None is the CPU.
@@ -60,9 +70,22 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     Attributes:
         n_channels_: the number of channels seen in `fit`.
         channel_names_: their names if the input was `SequenceData` with named channels, or None.
+        views_: the families in use.
         scales_: the numbers of steps that are averaged, one for each time scale.
+        step_landmarks_: the most steps that a view is approximated through, or None.
+        approximation_error_: the root mean square error against the exact kernel, on a sample and
+            relative to K(x, x). It is measured when first read, and is None if the kernel is exact.
+        encoder_: the fitted encoder, or None.
         certificate_: the `validation.Report`, or None without `certify`.
+
+    Examples:
+        >>> X = [np.sin(np.arange(n) / 3) for n in (30, 40, 50)] + [np.arange(35) % 2]
+        >>> gram = SequenceKernel().fit_transform(X)
+        >>> gram.shape, bool(gram[0, 1] > gram[0, 3])
+        ((4, 4), True)
     """
+
+    state_: FittedKernel  # not part of the interface
 
     def __init__(
         self,
@@ -77,6 +100,10 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         bidirectional: bool = False,
         kind: str = "ntk",
         backend: str = "auto",
+        views: str | tuple[str, ...] = "auto",
+        step_landmarks: int | str | None = "auto",
+        encoder: str | Encoder | None = "auto",
+        wild: str = "repair",
         standardize: bool = True,
         add_difference: bool = True,
         add_time: bool = True,
@@ -102,108 +129,105 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.missing, self.channels_first = missing, channels_first
         self.device, self.n_jobs, self.progress = device, n_jobs, progress
         self.window, self.n_windows, self.scheduler = window, n_windows, scheduler
+        self.views, self.step_landmarks = views, step_landmarks
+        self.encoder, self.wild = encoder, wild
 
     @classmethod
     def paper(cls, **overrides: Any) -> Self:
         """The settings of Alemohammad et al., with no preparation."""
-        settings: dict[str, Any] = {**PAPER, **_UNPREPARED, "multiscale": False, **overrides}
+        plain = dict.fromkeys((*PREPARATION, "multiscale"), False)
+        settings: dict[str, Any] = {**PAPER, **plain, **overrides}
         return cls(**settings)
 
     def fit(self, X: Any, y: Any = None, *, lengths: Any = None) -> Self:
-        """Learn the preparation, and keep a copy of the sequences."""
-        x = self._read(X, lengths)
-        self._learn(x, channel_names(X))
-        self._references = x.clone()
+        """Learn the views, and keep a copy of the sequences or their features."""
+        given = parameters_of(self)
+        kernel, x = fit_kernel(given, read_training(X, lengths, self.encoder, reading_of(given)))
+        if isinstance(mixture := kernel.mixture, FeatureMixture):
+            announce_features(mixture, x, mixture.width)
+            self.state_ = replace(kernel, columns=matrices.features(mixture, x))
+        else:
+            self.state_ = replace(kernel, columns=x.clone())
         return self
 
     def transform(self, X: Any, *, lengths: Any = None) -> np.ndarray:
         """A row for each sequence, and a column for each training sequence."""
-        return self._matrix(self._read_new(X, lengths), self._references)
+        check_is_fitted(self)
+        return self._matrix(self.state_.intake.read(X, lengths, reading_of(parameters_of(self))))
 
     def fit_transform(self, X: Any, y: Any = None, *, lengths: Any = None) -> np.ndarray:
         """The symmetric matrix of the training sequences, at half the cost of `transform`."""
-        return self.fit(X, lengths=lengths)._matrix(self._references, None)
+        self.fit(X, lengths=lengths)
+        return self._matrix(None)
 
     def __sklearn_tags__(self) -> Tags:
         return sequence_tags(super().__sklearn_tags__())
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_references")
+        return hasattr(self, "state_")
+
+    @property
+    def n_channels_(self) -> int:
+        return self.state_.intake.channels
+
+    @property
+    def channel_names_(self) -> list[str] | None:
+        return self.state_.intake.channel_names
+
+    @property
+    def views_(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(term.family for term in self.state_.mixture.terms))
 
     @property
     def scales_(self) -> list[int]:
-        return sorted({view.scale for view in self._learned.views})
+        return sorted({term.view.pooling for term in self.state_.mixture.terms})
+
+    @property
+    def step_landmarks_(self) -> int | None:
+        return self.state_.step_landmarks
+
+    @property
+    def approximation_error_(self) -> float | None:
+        return self.state_.error and self.state_.error()
+
+    @property
+    def encoder_(self) -> Encoder | None:
+        return self.state_.intake.encoder
+
+    @property
+    def certificate_(self) -> Any:
+        return self.state_.certificate
 
     @property
     def _n_features_out(self) -> int:
-        return len(self._references)
+        return len(self.state_.columns)
 
-    @property
-    def _mixture(self) -> Mixture:
-        """What `fit` learned, to be run as the parameters say now."""
-        return replace(self._learned, runtime=self._runtime())
+    def _matrix(self, x: Ragged | None) -> np.ndarray:
+        given, columns = parameters_of(self), self.state_.columns
+        mixture = replace(self.state_.mixture, runtime=runtime_of(given))
+        distance, rows = gives_distance(given), columns if x is None else x
+        if isinstance(mixture, FeatureMixture) and x is None:
+            return matrices.of_features(mixture, columns, distance)
+        cells = 0.0
+        if isinstance(columns, Ragged):
+            cells = mixture.pair_cells(rows.lengths, columns.lengths) / (2 if x is None else 1)
+        size = len(rows) * len(columns) * np.dtype(mixture.dtype).itemsize
+        what = f"a Gram matrix of {len(rows):,} by {len(columns):,}"
+        announce(mixture, rows, what, cells, size, matrices.TOO_LARGE)
+        return matrices.matrix(mixture, rows, None if x is None else columns, distance=distance)
 
-    @classmethod
-    def _like(cls, kernel: Any) -> Self:
-        """A new, unfitted kernel for a `kernel=` argument."""
-        if kernel is not None and not isinstance(kernel, cls):
-            raise ValueError(f"kernel must be a SequenceKernel or None; got {kernel!r}")
-        return cls() if kernel is None else cls(**kernel.get_params())
 
-    def _runtime(self) -> Runtime:
-        return Runtime.checked(
-            self.backend, self.device, self.n_jobs, self.progress, self.scheduler
-        )
+_DEFAULTS = SequenceKernel().get_params(deep=False)
 
-    def _read(self, X: Any, lengths: Any) -> Ragged:
-        return on_host(X, lengths, self.channels_first, self.missing)
 
-    def _read_new(self, X: Any, lengths: Any) -> Ragged:
-        check_is_fitted(self)
-        x = self._read(X, lengths)
-        return with_channels(x, channel_names(X), self._references, self.channel_names_)
-
-    def _learn(self, x: Ragged, names: list[str] | None) -> None:
-        network = {name: getattr(self, name) for name in _NETWORK}
-        RNTK(**network)  # checks them
-        normalize = self._gives_distance() | check_flag("normalize", self.normalize)
-        steps = [check_flag(name, getattr(self, name)) for name in _UNPREPARED]
-        certify = check_flag("certify", self.certify)
-        if self.multiscale not in ("auto", True, False):
-            raise ValueError(f"multiscale must be 'auto', True or False; got {self.multiscale!r}")
-        multiscale = (
-            normalize and any(steps) if self.multiscale == "auto" else bool(self.multiscale)
-        )
-        if multiscale and not normalize:
-            raise ValueError("multiscale=True mixes normalised kernels: set normalize=True")
-        dtype = next((name for name, forms in _DTYPES.items() if self.dtype in forms), None)
-        if dtype is None:
-            raise ValueError(f"dtype must be 'float32' or 'float64'; got {self.dtype!r}")
-
-        runtime = self._runtime()
-        views = choose_views(
-            x, standardize=steps[0], difference=steps[1], time=steps[2], multiscale=multiscale
-        )
-        mixture = Mixture(network, normalize, dtype, views, np.ones(len(views)), runtime=runtime)
-        certificate = certified(mixture, x) if certify else None
-        if self.window is not None:
-            sizes = check_count("window", self.window), check_count("n_windows", self.n_windows)
-            mixture = with_windows(mixture, x, *sizes)
-        self._learned = fit_mixture(mixture, x, balance=multiscale)
-        self.n_channels_, self.channel_names_ = x.values.shape[1], names
-        self.certificate_ = certificate
-
-    def _gives_distance(self) -> bool:
-        check_choice("output", self.output, ("kernel", "distance"))
-        return self.output == "distance"
-
-    def _matrix(self, x: Ragged, y: Ragged | None) -> np.ndarray:
-        mixture, columns = self._mixture, x if y is None else y
-        cells = mixture.cells(x.lengths, columns.lengths) / (2 if y is None else 1)
-        size = len(x) * len(columns) * np.dtype(mixture.dtype).itemsize
-        what = f"a Gram matrix of {len(x):,} by {len(columns):,}"
-        announce(mixture, x, what, cells, size, matrices.TOO_LARGE)
-        return matrices.matrix(mixture, x, y, distance=self._gives_distance())
+def parameters_of(kernel: Any) -> Parameters:
+    """Those of a `kernel=` argument. It is quick, as it runs in every call of `predict`."""
+    if kernel is None:
+        return dict(_DEFAULTS)
+    kernel = kernel.estimator if isinstance(kernel, FrozenEstimator) else kernel
+    if not isinstance(kernel, SequenceKernel):
+        raise ValueError(f"kernel must be a SequenceKernel or None; got {kernel!r}")
+    return {name: getattr(kernel, name) for name in _DEFAULTS}
 
 
 def sequence_tags(tags: Tags) -> Tags:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
+from mask_torch.estimators.inspection import encoder_of, neighbors_under, pair_shares
 from mask_torch.plots.inputs import Shown, as_data
-from mask_torch.plots.likeness import encoder_of, neighbors_under, pair_shares
 from mask_torch.plots.page.neighbors import N_NEIGHBORS, Neighbors, choose_pairs
 from mask_torch.plots.page.render import render_page
 from mask_torch.plots.plane import plane

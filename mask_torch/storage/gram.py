@@ -3,18 +3,28 @@
 import hashlib
 import logging
 import os
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from mask_torch.estimators import matrices
-from mask_torch.estimators.budget import announce
-from mask_torch.estimators.sequence_kernel import SequenceKernel
+from mask_torch.compute import matrices
+from mask_torch.compute.budget import announce
+from mask_torch.estimators.core.fitted_kernel import FittedKernel, fit_kernel
+from mask_torch.estimators.core.reading import read_training
+from mask_torch.estimators.core.settings import (
+    PREPARATION,
+    Parameters,
+    checked_settings,
+    gives_distance,
+    reading_of,
+)
+from mask_torch.estimators.sequence_kernel import SequenceKernel, parameters_of
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.storage.atomic import check_writable
 from mask_torch.storage.gram_draft import Draft
+from mask_torch.views.families import STEP_FAMILIES
 
-_PREPARATION = ("standardize", "add_difference", "add_time", "window", "n_windows")
 _TILE_BYTES = 2**26
 
 logger = logging.getLogger("mask_torch")
@@ -31,6 +41,8 @@ def write_gram(
 ) -> np.ndarray:
     """Write `kernel.fit_transform(X)` as a `.npy` file, which may be larger than memory.
 
+    The kernel is exact unless its `step_landmarks` is a count, or it has a `window`.
+
     Finished tiles are kept in the folder `path + ".partial"`, and the same call goes on from
     them. `path` appears, or is replaced, only when the matrix is whole.
 
@@ -42,30 +54,30 @@ def write_gram(
 
     Returns:
         The matrix, mapped read-only from the file.
+
+    Examples:
+        >>> write_gram([[0, 1, 2], [2, 0], [1, 1, 3, 0]], "K.npy").shape
+        (3, 3)
     """
     check_writable(path)
     if os.path.exists(path) and not os.path.isfile(path):
         raise ValueError(f"cannot write the matrix to {path}: it must be a regular file")
-    kernel = SequenceKernel._like(kernel)
-    x = kernel._read(X, lengths)
-    kernel._learn(x, None)
-    mixture, distance = kernel._mixture.on(client), kernel._gives_distance()
-    tiles = matrices.tiles(mixture, x)
-    edges = [tile.rows.stop for tile in tiles if tile.rows == tile.columns]
-    settings = mixture.network | {
-        "normalize": mixture.normalize,
-        "dtype": mixture.dtype,
-        "output": kernel.output,
-        "multiscale": mixture.centre is not None,
-        **{name: getattr(kernel, name) for name in _PREPARATION},
-    }
-    with Draft(path, len(x), mixture.dtype) as draft:
-        finished = draft.begin(_digest(x), settings, edges, restart)
+    given = parameters_of(kernel)
+    dtype, distance = checked_settings(given).network.dtype, gives_distance(given)
+    raw = read_training(X, lengths, given["encoder"], reading_of(given))
+    with Draft(path, len(raw.x), dtype) as draft:
+        if not restart and draft.version() == 1:
+            given = _as_in_version_1(given)
+        fitted, x = fit_kernel(given, raw, features=False)
+        mixture = fitted.mixture.with_client(client)
+        edges = [rows.stop for rows, columns in matrices.tiles(mixture, x) if rows == columns]
+        edges, finished = draft.begin(_digest(raw.x), _settings(given, fitted), edges, restart)
+        tiles = matrices.tiles_of([slice(*band) for band in pairwise([0, *edges])])
         numbers = np.flatnonzero(~finished)
         if finished.any():
             logger.info("Resuming: %d of %d tiles are finished.", finished.sum(), len(tiles))
-        cells = mixture.cells(x.lengths, x.lengths) / 2 * len(numbers) / len(tiles)
-        size = 8 * len(mixture.views) * len(x.values) * (x.values.shape[1] + 2) + _TILE_BYTES
+        cells = mixture.pair_cells(x.lengths, x.lengths) / 2 * len(numbers) / len(tiles)
+        size = 8 * len(mixture.terms) * len(x.values) * (x.values.shape[1] + 2) + _TILE_BYTES
         announce(mixture, x, f"{len(numbers):,} tiles", cells, size, "Use fewer sequences.")
         wanted = [tiles[number] for number in numbers]
         values = matrices.tile_values(mixture, x, wanted, distance)
@@ -73,6 +85,25 @@ def write_gram(
             draft.write(number, tile.rows.start, tile.columns.start, block)
         draft.publish()
     return np.load(path, mmap_mode="r")
+
+
+def _as_in_version_1(given: Parameters) -> Parameters:
+    """Work is finished with the defaults that it was started with."""
+    if given["views"] == "auto" and checked_settings(given).preparation.multiscale:
+        given = given | {"views": STEP_FAMILIES}
+    return given | {"wild": "keep"}
+
+
+def _settings(given: Parameters, fitted: FittedKernel) -> dict[str, Any]:
+    """All that decides the matrix, beside the data."""
+    terms, settings = fitted.mixture.terms, checked_settings(given)
+    return settings.network.settings | {
+        "dtype": settings.network.dtype,
+        "multiscale": settings.preparation.multiscale,
+        "views": list(dict.fromkeys(term.family for term in terms)),
+        "step_landmarks": fitted.step_landmarks,
+        **{name: given[name] for name in (*PREPARATION, "output", "window", "n_windows", "wild")},
+    }
 
 
 def _digest(x: Ragged) -> str:

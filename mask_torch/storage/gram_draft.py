@@ -6,6 +6,7 @@ The folder holds `plan.json` (what is being computed), `finished` (a byte for ea
 
 import io
 import json
+import math
 import os
 import shutil
 from contextlib import ExitStack
@@ -18,7 +19,8 @@ from filelock import FileLock, Timeout
 from mask_torch.resources import format_bytes
 from mask_torch.storage.atomic import atomic_path
 
-_VERSION = 1
+_VERSION = 2
+_DAMAGE = OSError, ValueError, LookupError, TypeError
 
 
 class Draft:
@@ -48,24 +50,33 @@ class Draft:
             if not any(self.folder.iterdir()):
                 self.folder.rmdir()
 
+    def version(self) -> int | None:
+        """That of the earlier work, if there is any that can be read."""
+        try:
+            return self._earlier()["version"] if (self.folder / "values").exists() else None
+        except _DAMAGE:
+            return None
+
     def begin(
         self, data: str, settings: dict[str, Any], edges: list[int], restart: bool
-    ) -> np.ndarray:
-        """Take up the earlier work or start afresh, and return which tiles are finished."""
+    ) -> tuple[list[int], np.ndarray]:
+        """Take up the earlier work or start afresh.
+
+        Returns where its bands of rows end, and which tiles are finished.
+        """
         plan = {"version": _VERSION, "data": data, "settings": settings, "edges": edges}
-        tiles = len(edges) * (len(edges) + 1) // 2
         plan = json.loads(json.dumps(plan, default=lambda number: number.item()))
         values, marks = self.folder / "values", self.folder / "finished"
         if restart or not values.exists():
-            self._start(plan, tiles)
-        elif obstacle := self._obstacle(plan, tiles):
+            self._start(plan)
+        elif obstacle := self._obstacle(plan):
             raise ValueError(
                 f"cannot resume from {self.folder}: {obstacle}. Write to another file, or discard "
                 "that work with restart=True (--restart)"
             )
         self._values = self._open.enter_context(values.open("r+b"))
         self._marks = self._open.enter_context(marks.open("r+b"))
-        return np.frombuffer(self._marks.read(), np.uint8) == 1
+        return self._earlier()["edges"], np.frombuffer(self._marks.read(), np.uint8) == 1
 
     def write(self, number: int, top: int, left: int, block: np.ndarray) -> None:
         """Store a tile and its mirror image. It counts as finished once both are on the disk."""
@@ -91,7 +102,7 @@ class Draft:
             self._values.seek(len(self.header) + (row * self.size + left) * self.dtype.itemsize)
             self._values.write(values.data)
 
-    def _start(self, plan: dict[str, Any], tiles: int) -> None:
+    def _start(self, plan: dict[str, Any]) -> None:
         (self.folder / "values").unlink(missing_ok=True)
         if self.bytes > (free := shutil.disk_usage(self.folder).free):
             raise ValueError(
@@ -101,24 +112,36 @@ class Draft:
         with atomic_path(self.folder / "plan.json") as path:
             path.write_text(json.dumps(plan, indent=1))
         with atomic_path(self.folder / "finished") as path:
-            path.write_bytes(bytes(tiles))
+            path.write_bytes(bytes(_tiles(plan)))
         with atomic_path(self.folder / "values") as path:
             os.truncate(path, self.bytes)
 
-    def _obstacle(self, plan: dict[str, Any], tiles: int) -> str:
+    def _earlier(self) -> dict[str, Any]:
+        plan = json.loads((self.folder / "plan.json").read_bytes())
+        if plan["version"] == 1:
+            views = ["level", "shape"] if plan["settings"]["multiscale"] else ["level"]
+            plan["settings"] |= {"views": views, "step_landmarks": None, "wild": "keep"}
+        return plan
+
+    def _obstacle(self, plan: dict[str, Any]) -> str:
         try:
-            earlier = json.loads((self.folder / "plan.json").read_bytes())
+            earlier = self._earlier()
+            if earlier["version"] > _VERSION:
+                return "it was started by a newer release"
             if earlier["data"] != plan["data"]:
                 return "it was started on other data"
             for name, value in plan["settings"].items():
                 if (before := earlier["settings"][name]) != value:
                     return f"it was started with other settings ({name} was {before}, not {value})"
-            if (earlier["version"], earlier["edges"]) != (_VERSION, plan["edges"]):
-                return "its tiles were cut for another kind of device, or by another release"
             sizes = [(self.folder / name).stat().st_size for name in ("values", "finished")]
-        except (OSError, ValueError, LookupError, TypeError):
+            covered = earlier["edges"][-1] == self.size and min(np.diff([0, *earlier["edges"]])) > 0
+        except _DAMAGE:
             return "its files are damaged"
-        return "" if sizes == [self.bytes, tiles] else "its files are damaged"
+        return "" if covered and sizes == [self.bytes, _tiles(earlier)] else "its files are damaged"
+
+
+def _tiles(plan: dict[str, Any]) -> int:
+    return math.comb(len(plan["edges"]) + 1, 2)
 
 
 def _sync(stream: BinaryIO) -> None:

@@ -12,10 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from mask_torch import __version__
 from mask_torch.storage.atomic import atomic_path
-from mask_torch.storage.model_records import ESTIMATORS, Reader, Writer
+from mask_torch.storage.model_records import Reader, Writer
+from mask_torch.storage.schema import ESTIMATORS
+from mask_torch.storage.version_1 import Migration
 
 FORMAT = "mask-torch model"
-VERSION = 1
+VERSION = 2
+_KINDS = [layout.kind for layout in ESTIMATORS.values()]
 _MANIFEST = "model.json"
 _DAMAGE = (
     *(BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),
@@ -24,14 +27,20 @@ _DAMAGE = (
 
 
 def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator of this library to `path`, whole or not at all."""
-    if type(estimator) not in ESTIMATORS:
-        names = ", ".join(kind.__name__ for kind in ESTIMATORS)
+    """Write a fitted estimator of this library to `path`, whole or not at all.
+
+    Examples:
+        >>> save(RNTKPCA().fit(make_ode_sequences(random_state=0)[0][:9]), "axes.model")
+        >>> load("axes.model").n_components
+        2
+    """
+    if type(estimator) not in _KINDS:
+        names = ", ".join(kind.__name__ for kind in _KINDS)
         raise ValueError(f"cannot save a {type(estimator).__name__}: save takes one of {names}")
     check_is_fitted(estimator)
     writer = Writer()
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
-    manifest = json.dumps(header | {"model": writer.value(estimator)}, indent=1)
+    manifest = json.dumps(header | {"model": writer.value(estimator), "parts": writer.parts})
     with atomic_path(path) as draft, ZipFile(draft, "w") as archive:
         with archive.open(_MANIFEST, "w") as member:
             member.write(manifest.encode())
@@ -41,7 +50,13 @@ def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read an estimator that `save` wrote, in this release or an earlier one."""
+    """Read an estimator that `save` wrote, in this release or an earlier one.
+
+    Examples:
+        >>> save(SequenceKernel().fit([[0, 1, 2], [2, 0]]), "kernel.model")
+        >>> load("kernel.model").transform([[1, 2]]).shape
+        (1, 2)
+    """
     with open(path, "rb") as stream:
         try:
             return _read(stream)
@@ -79,8 +94,14 @@ def _read(stream: IO[bytes]) -> BaseEstimator:
                     raise ValueError(f"array {number} is longer than its header says")
                 return values
 
-        model = Reader(array).value(manifest["model"])
-    if type(model) not in ESTIMATORS:
+        if manifest["version"] == 1:
+            migration = Migration(array)
+            record, made = migration.value(manifest["model"]), migration.arrays
+            reader = Reader(migration.parts, lambda n: made[n] if n in made else array(n))
+        else:
+            record, reader = manifest["model"], Reader(manifest["parts"], array)
+        model = reader.value(record)
+    if type(model) not in _KINDS:
         raise ValueError("it holds no estimator")
     check_is_fitted(model)
     return model

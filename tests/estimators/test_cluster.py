@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mask_torch as mt
 from mask_torch.cli import main
-from mask_torch.estimators import matrices
+from mask_torch.compute import matrices
 from mask_torch.storage.gram_draft import Draft
 from tests.estimators.helpers import padded, waves
 

@@ -7,7 +7,9 @@ from numpy.testing import assert_allclose
 
 import mask_torch as mt
 from mask_torch import resources
-from mask_torch.estimators import budget, search
+from mask_torch.compute import budget
+from mask_torch.estimators.core import space
+from mask_torch.solvers import search
 from tests.estimators.helpers import METHODS, waves
 
 X, Y = waves(200, noise=0.5)
@@ -85,7 +87,7 @@ def test_the_searches_for_large_inputs_agree_with_the_plain_ones(monkeypatch):
     model = mt.RNTKNeighbors().fit(X)
     features = mt.RNTKFeatures(16).fit_transform(X)
     plain, graph = model.kneighbors()[0], search.in_features(features, 5, 0)
-    monkeypatch.setattr(search, "_SYMMETRIC", 0)
+    monkeypatch.setattr(space, "_SYMMETRIC", 0)
     monkeypatch.setattr(search, "_BRUTE_FORCE", 0)
     assert_allclose(model.kneighbors()[0], plain, atol=1e-5)
     found = search.in_features(features, 5, 0)

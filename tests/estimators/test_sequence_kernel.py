@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mask_torch import RNTK, SequenceKernel
-from mask_torch.estimators import matrices
+from mask_torch.compute import matrices
 from tests.estimators.helpers import waves
 
 BARE = {"standardize": False, "add_difference": False, "add_time": False}

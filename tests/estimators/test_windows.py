@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mask_torch as mt
-from mask_torch.estimators import budget
+from mask_torch.compute import budget
 from tests.estimators.helpers import waves
 
 X, Y = waves(24, channels=1, shortest=100, longest=160)

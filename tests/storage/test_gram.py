@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mask_torch as mt
-from mask_torch.estimators import matrices
+from mask_torch.compute import matrices
 from mask_torch.storage.gram_draft import Draft
 from tests.estimators.helpers import waves
 
@@ -16,7 +16,7 @@ X = waves(100)[0]
 KILLED = """
 import os, signal, sys
 from mask_torch import write_gram
-from mask_torch.estimators import matrices
+from mask_torch.compute import matrices
 from mask_torch.storage.gram_draft import Draft
 from tests.estimators.helpers import waves
 

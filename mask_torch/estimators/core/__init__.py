@@ -1,0 +1,1 @@
+"""What the estimators share, from reading their input to the feature space."""

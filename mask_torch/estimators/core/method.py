@@ -1,0 +1,170 @@
+"""What every method shares: its kernel, and the reading of its input."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from mask_torch.checks import check_choice, check_flag
+from mask_torch.compute.budget import checked_landmarks
+from mask_torch.compute.linear import Linear
+from mask_torch.estimators.core.fitted_kernel import FittedKernel, fit_kernel
+from mask_torch.estimators.core.reading import Raw, read_training
+from mask_torch.estimators.core.settings import Parameters, reading_of, runtime_of
+from mask_torch.estimators.core.training import Footprint, Training
+from mask_torch.estimators.sequence_kernel import SequenceKernel, parameters_of, sequence_tags
+from mask_torch.sequences.convert import MISSING
+from mask_torch.sequences.ragged import Ragged
+from mask_torch.views.families import STEP_FAMILIES
+from mask_torch.views.mixture import Mixture, PairMixture
+
+Explanation = list[np.ndarray] | tuple[list[np.ndarray], np.ndarray]
+
+
+class KernelMethod(BaseEstimator):
+    """A method on the kernel of sequences. docs/estimators.md describes the shared parameters.
+
+    Attributes:
+        kernel_: the fitted kernel.
+        n_landmarks_: the number of landmark sequences in use, or None.
+    """
+
+    _footprint: ClassVar[Footprint]
+    uses_distance: ClassVar[bool] = False  # Eq. 12 is defined on the normalised kernel
+
+    def __init__(
+        self,
+        kernel: SequenceKernel | None,
+        n_landmarks: int | str | None,
+        random_state: Any,
+        missing: str,
+        channels_first: bool,
+    ) -> None:
+        self.kernel, self.n_landmarks, self.random_state = kernel, n_landmarks, random_state
+        self.missing, self.channels_first = missing, channels_first
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those named `kernel__...` also apply to the default kernel."""
+        nested = any(name.startswith("kernel__") for name in params)
+        if nested and params.get("kernel", self.kernel) is None:
+            params["kernel"] = SequenceKernel()
+        return super().set_params(**params)
+
+    def __sklearn_tags__(self) -> Tags:
+        return sequence_tags(super().__sklearn_tags__())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "kernel_")
+
+    def _read(self, X: Any, lengths: Any, fitted: SequenceKernel | None = None) -> Raw:
+        """The training input, for a new kernel or for one that is `fitted` or frozen."""
+        checked_landmarks(self.n_landmarks)
+        given, fitted = kernel_parameters(self), fitted or self._frozen_kernel()
+        if fitted is not None:
+            return fitted.state_.intake.raw(X, lengths, reading_of(given))
+        return read_training(X, lengths, given["encoder"], reading_of(given))
+
+    def _train(
+        self, raw: Raw, fitted: SequenceKernel | None = None, features: bool | None = None
+    ) -> Training:
+        given, fitted = kernel_parameters(self), fitted or self._frozen_kernel()
+        if fitted is None:
+            features = features or (False if self.n_landmarks is None else None)
+            kernel, x = fit_kernel(given, raw, features=features)
+        else:
+            mixture = replace(fitted.state_.mixture, runtime=runtime_of(given))
+            if self.uses_distance and not mixture.normalize:
+                raise ValueError(f"{type(self).__name__} needs a kernel with normalize=True")
+            kernel = fitted.state_.with_mixture(mixture)
+            x = kernel.intake.cleaned(raw, reading_of(given))[0]
+        # The kernels that existed in 0.1 keep the maps and clusters that each seed gave then.
+        families = {term.family for term in kernel.mixture.terms}
+        by_position = isinstance(kernel.mixture, PairMixture) and families <= set(STEP_FAMILIES)
+        settings = self.n_landmarks, self.random_state, self._footprint
+        return Training(kernel, x, *settings, by_position)
+
+    def _finish(self, training: Training) -> None:
+        kernel = SequenceKernel(**kernel_parameters(self))
+        kernel.state_ = training.finished_kernel()
+        self.kernel_, self.n_landmarks_ = kernel, training.landmarks
+
+    def _frozen_kernel(self) -> SequenceKernel | None:
+        if (kernel := getattr(self.kernel, "estimator", None)) is not None:
+            check_is_fitted(kernel)
+        return kernel
+
+    def _explain(
+        self, model: Linear, output: int | None, X: Any, lengths: Any, return_baseline: bool
+    ) -> Explanation:
+        """Of one output of `model`, or of each sequence's largest."""
+        mixture, x = opened(self, X, lengths)
+        shares, baseline = model.shares(
+            mixture, x, None if output is None else np.full(len(x), output)
+        )
+        reading = reading_of(kernel_parameters(self))
+        found = self.kernel_.state_.intake.on_input(X, lengths, reading, x, shares)
+        return (found, baseline) if return_baseline else found
+
+
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMethod, ABC):
+    """A method that gives each sequence coordinates, in the kernel's dtype."""
+
+    def fit(self, X: Any, y: Any = None, *, lengths: Any = None) -> Self:
+        self._fit_transform(X, lengths)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, *, lengths: Any = None) -> np.ndarray:
+        """The coordinates of the training sequences, without computing the kernel twice."""
+        coordinates = self._fit_transform(X, lengths)
+        return coordinates.astype(self.kernel_.state_.mixture.dtype, copy=False)
+
+    def transform(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+        """The coordinates of any sequences. Each row depends on its own sequence alone."""
+        mixture, x = opened(self, X, lengths)
+        return self._transform(mixture, x).astype(mixture.dtype, copy=False)
+
+    def __sklearn_tags__(self) -> Tags:
+        return sequence_tags(super().__sklearn_tags__())  # again, as the mixin resets some
+
+    @abstractmethod
+    def _fit_transform(self, X: Any, lengths: Any) -> np.ndarray: ...
+
+    @abstractmethod
+    def _transform(self, mixture: Mixture, x: Ragged) -> np.ndarray: ...
+
+
+def kernel_parameters(model: KernelMethod) -> Parameters:
+    """Those of the model's kernel as they are now, which also rule how a fitted model is run."""
+    check_choice("missing", model.missing, MISSING)
+    given = parameters_of(model.kernel) | {"output": "kernel"}
+    if model.uses_distance:
+        given["normalize"] = True
+    if model.missing != "error":
+        given["missing"] = model.missing
+    if check_flag("channels_first", model.channels_first):
+        given["channels_first"] = True
+    return given
+
+
+def mixture_of(model: KernelMethod) -> Mixture:
+    """The fitted kernel, to be run as the parameters say now."""
+    check_is_fitted(model)
+    return replace(model.kernel_.state_.mixture, runtime=runtime_of(kernel_parameters(model)))
+
+
+def opened(model: KernelMethod, X: Any, lengths: Any) -> tuple[Mixture, Ragged]:
+    """`mixture_of` the model, and new input as the model reads it."""
+    mixture = mixture_of(model)
+    kernel: FittedKernel = model.kernel_.state_
+    return mixture, kernel.intake.read(X, lengths, reading_of(kernel_parameters(model)))
+
+
+def checked_target(target: Any, count: int, what: str) -> int:
+    """The number of an output that `explain` is asked about."""
+    if not isinstance(target, int | np.integer) or not 0 <= target < count:
+        raise ValueError(f"target must be a {what}, from 0 to {count - 1}; got {target!r}")
+    return int(target)

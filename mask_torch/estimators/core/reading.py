@@ -1,0 +1,150 @@
+"""An estimator's input: numeric steps on the host, with the channels that it was fitted on."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from mask_torch.checks import check_choice
+from mask_torch.encoders.base import Encoder
+from mask_torch.encoders.choice import choose_encoder
+from mask_torch.sequences.channels import channel_order
+from mask_torch.sequences.convert import Names, as_ragged, complete_steps
+from mask_torch.sequences.ragged import Ragged
+from mask_torch.views.cleaning import Cleaning, Wild, channel_means, limits
+
+
+class Reading(NamedTuple):
+    """The parameters that say how to read an input. They may change after `fit`."""
+
+    missing: str
+    channels_first: bool
+    wild: str
+
+
+class Raw(NamedTuple):
+    """Sequences before they are cleaned."""
+
+    x: Ragged
+    names: Names
+    encoder: Encoder | None
+
+    def take(self, rows: np.ndarray) -> "Raw":
+        ids = self.names.ids
+        names = self.names._replace(ids=[str(row) if ids is None else ids[row] for row in rows])
+        return Raw(self.x[rows], names, self.encoder)
+
+
+def read_training(X: Any, lengths: Any, encoder: Any, reading: Reading) -> Raw:
+    """Fit the encoder that the setting `encoder` asks for, if any, and read X."""
+    chosen = choose_encoder(encoder, X)
+    return _read(X, lengths, None if chosen is None else chosen.fit(X), reading)
+
+
+@dataclass(frozen=True, eq=False)
+class Intake:
+    """How a fitted kernel turns any input into the steps that its views see."""
+
+    encoder: Encoder | None
+    channel_names: list[str] | None
+    cleaning: Cleaning
+
+    @property
+    def channels(self) -> int:
+        return len(self.cleaning.fill)
+
+    def read(self, X: Any, lengths: Any, reading: Reading) -> Ragged:
+        return self.cleaned(self.raw(X, lengths, reading), reading)[0]
+
+    def raw(self, X: Any, lengths: Any, reading: Reading) -> Raw:
+        """Channels are matched by name where both sides have names, and otherwise by position."""
+        x, names, _ = _read(X, lengths, self.encoder, reading)
+        if names.channels and self.channel_names and names.channels != self.channel_names:
+            x = x.with_values(x.values[:, channel_order(list(names.channels), self.channel_names)])
+        if x.values.shape[1] != self.channels:
+            raise ValueError(
+                f"the channels differ: expected {self.channels} channels and got "
+                f"{x.values.shape[1]}, in a first sequence of shape "
+                f"{(int(x.lengths[0]), x.values.shape[1])}. Time comes first; for (channels, time) "
+                "pass channels_first=True"
+            )
+        return Raw(x, names._replace(channels=self.channel_names or names.channels), self.encoder)
+
+    def cleaned(self, raw: Raw, reading: Reading) -> tuple[Ragged, Wild | None]:
+        x, wild = self.cleaning.bounded(raw.x) if reading.wild == "repair" else (raw.x, None)
+        _warn_of(wild, raw.names, "the training data")
+        return (self.cleaning.filled(x) if reading.missing == "mask" else x), wild
+
+    def on_input(
+        self, X: Any, lengths: Any, reading: Reading, x: Ragged, values: np.ndarray
+    ) -> list[np.ndarray]:
+        """`values` (S,) for the steps of x, as an array for the steps or words of each input."""
+        if self.encoder is not None:
+            parts = zip(self.encoder.spans(X), np.split(values, x.starts[1:]), strict=True)
+            return [spans.totals(part)[1] for spans, part in parts]
+        if reading.missing != "drop":
+            return np.split(values, x.starts[1:])
+        complete = complete_steps(X, lengths, channels_first=reading.channels_first)
+        spread = np.zeros(len(complete.values))
+        spread[complete.values.numpy()] = values
+        return np.split(spread, complete.starts[1:])
+
+
+class Cleaned(NamedTuple):
+    intake: Intake
+    x: Ragged
+    usual: Ragged  # those that statistics may rest on: none of their values had to be clipped
+    presence: np.ndarray  # (m,): the share of the steps at which each channel was measured
+
+
+def fit_intake(raw: Raw, reading: Reading, standardize: bool) -> Cleaned:
+    """Only numbers that are standardised have limits: the others' size is the user's choice."""
+    x, wild, endless = raw.x, None, np.full(raw.x.values.shape[1], np.inf)
+    low, high = -endless, endless
+    if reading.wild == "repair" and standardize and raw.encoder is None:
+        low, high = limits(x)
+        x, wild = Cleaning(endless, low, high).bounded(x)
+        _warn_of(wild, raw.names, "the other sequences")
+    usual = np.ones(len(x), bool)
+    if wild is not None and 2 * len(clipped := np.unique(wild.sequences[wild.clipped])) < len(x):
+        usual[clipped] = False
+    means, presence = channel_means(x if usual.all() else x[usual])
+    cleaning = Cleaning(means if standardize else np.zeros_like(means), low, high)
+    x, names = cleaning.filled(x), raw.names.channels
+    intake = Intake(raw.encoder, None if names is None else list(names), cleaning)
+    return Cleaned(intake, x, x if usual.all() else x[usual], presence)
+
+
+def _read(X: Any, lengths: Any, encoder: Encoder | None, reading: Reading) -> Raw:
+    check_choice("wild", reading.wild, ("repair", "keep"))
+    names, channels_first = Names.of(X), reading.channels_first
+    if encoder is not None:
+        if lengths is not None:
+            raise ValueError(f"{type(encoder).__name__} reads whole inputs: leave out lengths=")
+        X, names, channels_first = encoder.transform(X), Names(names.ids), False
+    with torch.no_grad():
+        x = as_ragged(
+            X, lengths, channels_first=channels_first, missing=reading.missing, names=names
+        )
+    values = x.values.detach().cpu()
+    values = values.to(torch.promote_types(values.dtype, torch.float32))
+    return Raw(x.with_values(values), names, encoder)
+
+
+def _warn_of(wild: Wild | None, names: Names, others: str) -> None:
+    if wild is None:
+        return
+    value, cells, sequences = wild.values[0], len(wild.values), len(np.unique(wild.sequences))
+    extent = "" if cells == 1 else f", as are {cells - 1:,} more"
+    extent += "" if sequences == 1 else f" ({sequences:,} sequences in all)"
+    repairs = {False: "interpolated", True: "clipped"}
+    done = " or ".join(repairs[clipped] for clipped in np.unique(wild.clipped).tolist())
+    warnings.warn(
+        f"{names.sequence(wild.sequences[0])} has the wild value {value:g} at step "
+        f"{wild.steps[0]}, {names.channel(wild.channels[0])} (counting from 0). It is far outside "
+        f"the usual range and unlike {others}{extent}: {done}. If it marks a missing value, read "
+        f"the file with --na={value:g} (na=). To use it as it is, set wild='keep' (--wild keep)",
+        stacklevel=2,
+    )

@@ -1,0 +1,62 @@
+"""What can be asked of any fitted model's kernel."""
+
+from typing import Any
+
+import numpy as np
+
+from mask_torch.compute.linear import Linear
+from mask_torch.encoders.base import Encoder
+from mask_torch.estimators.core.landmarks import basis_of
+from mask_torch.estimators.core.method import KernelMethod, opened
+from mask_torch.estimators.core.space import Basis, Index, LowRank
+from mask_torch.estimators.core.training import Footprint, Training
+from mask_torch.sequences.data import SequenceData
+from mask_torch.sequences.ragged import Ragged
+from mask_torch.solvers.search import Neighbors, in_features
+from mask_torch.views.features import FeatureMixture
+from mask_torch.views.mixture import Mixture
+
+
+def encoder_of(model: KernelMethod) -> Encoder | None:
+    return model.kernel_.encoder_
+
+
+def neighbors_under(model: KernelMethod, X: Any, count: int) -> Neighbors:
+    """The distances and rows of each sequence's nearest others in X, (N, count) each."""
+    mixture, x = opened(model, X, None)
+    kernel = model.kernel_.state_
+    if isinstance(mixture, FeatureMixture):
+        training = Training(kernel.with_mixture(mixture), x, "auto", 0, Footprint(0), False)
+        coordinates = training.index().coordinates
+        assert coordinates is not None
+        return in_features(coordinates, count, seed=0)
+    if model.n_landmarks_ is None:
+        return Index(Basis(x, None)).within(mixture, count)
+    basis = basis_of(mixture.quiet(), kernel.columns)
+    return LowRank(basis, basis(mixture, x)).graph(count, seed=0)
+
+
+def pair_shares(
+    model: KernelMethod, data: SequenceData, pairs: list[tuple[int, int]]
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each pair of rows, each step's share of their kernel, in the one and the other."""
+    if not pairs:
+        return []
+    rows, places = np.unique(np.ravel(pairs), return_inverse=True)
+    mixture, x = opened(model, data.take(rows), None)
+    found = _shares(mixture.quiet(), x[places], x[places.reshape(-1, 2)[:, ::-1].ravel()])
+    return list(zip(found[::2], found[1::2], strict=True))
+
+
+def _shares(mixture: Mixture, x: Ragged, partners: Ragged) -> list[np.ndarray]:
+    """Of each sequence of x in its kernel with its partner."""
+    found, step = [], 256 if isinstance(mixture, FeatureMixture) else 8
+    for top in range(0, len(x), step):
+        some, others = x[top : top + step], partners[top : top + step]
+        if isinstance(mixture, FeatureMixture):
+            kernel = Linear(None, mixture.encode(others).T, np.zeros(len(some)))
+        else:
+            kernel = Linear(others, np.eye(len(some)), np.zeros(len(some)))
+        shares, _ = kernel.shares(mixture, some, np.arange(len(some)))
+        found += np.split(shares, some.starts[1:])
+    return found

@@ -1,0 +1,93 @@
+"""The saved format's names, and the classes that they stand for. docs/models.md describes them.
+
+Only these types are ever built from a file. The names on the left belong to the format: to change
+one, raise its version in `models.py`, and migrate older files. A field is written `name`, or
+`name=attribute` where the class calls it something else.
+"""
+
+from typing import NamedTuple
+
+from mask_torch.compute.linear import Linear
+from mask_torch.estimators import classifier, features, isomap, neighbors, regressor
+from mask_torch.estimators.core.fitted_kernel import FittedKernel
+from mask_torch.estimators.core.reading import Intake
+from mask_torch.estimators.core.ridge import Memory
+from mask_torch.estimators.core.space import Basis, Index
+from mask_torch.estimators.kmeans import RNTKKMeans
+from mask_torch.estimators.pca import RNTKPCA
+from mask_torch.estimators.sequence_kernel import SequenceKernel
+from mask_torch.estimators.tsne import RNTKTSNE
+from mask_torch.solvers.isomap import Scaling
+from mask_torch.solvers.streaming import History, Moments, Rows
+from mask_torch.views.cleaning import Cleaning
+from mask_torch.views.features import FeatureMixture
+from mask_torch.views.landmarks import Landmarked, Pieces
+from mask_torch.views.level import StepView
+from mask_torch.views.match import Matched
+from mask_torch.views.mixture import Centre, PairMixture
+from mask_torch.views.patch import PatchView
+from mask_torch.views.terms import Exact, Network
+from mask_torch.views.windows import Windowed
+
+
+class Layout(NamedTuple):
+    kind: type
+    fields: dict[str, str]  # from the format's names to attributes
+
+
+def _part(kind: type, fields: str) -> Layout:
+    pairs = (field.split("=") for field in fields.split())
+    return Layout(kind, {pair[0]: pair[-1] for pair in pairs})
+
+
+def _method(kind: type, fields: str) -> Layout:
+    return Layout(
+        kind, {name: f"{name}_" for name in f"kernel n_landmarks solution {fields}".split()}
+    )
+
+
+ESTIMATORS = {
+    "kernel": _part(SequenceKernel, "state=state_"),
+    "pca": _method(RNTKPCA, "eigenvalues explained_variance explained_variance_ratio"),
+    "tsne": _method(RNTKTSNE, "embedding perplexity kl_divergence n_iter"),
+    "isomap": _method(isomap.RNTKIsomap, "embedding n_neighbors"),
+    "kmeans": _method(
+        RNTKKMeans, "labels n_clusters medoid_indices inertia silhouette_scores n_iter"
+    ),
+    "neighbors": _method(neighbors.RNTKNeighbors, "n_samples_fit"),
+    "classifier": _method(classifier.RNTKClassifier, "classes alpha loo_score"),
+    "regressor": _method(regressor.RNTKRegressor, "alpha loo_score"),
+    "features": _method(features.RNTKFeatures, ""),
+}
+
+_TERM = "family view network "
+PARTS = {
+    "fitted kernel": _part(FittedKernel, "intake mixture error certificate columns"),
+    "intake": _part(Intake, "encoder channel_names cleaning"),
+    "cleaning": _part(Cleaning, "fill low high"),
+    "pair mixture": _part(PairMixture, "terms weights centre"),
+    "centre": _part(Centre, "anchors offset"),
+    "feature mixture": _part(FeatureMixture, "terms weights mean softening"),
+    "network": _part(Network, "settings dtype"),
+    "step view": _part(StepView, "scale relative difference time gain unit offset spread"),
+    "patch view": _part(PatchView, "pooling dilation stride width unit floor whitening"),
+    "exact term": _part(Exact, _TERM),
+    "window term": _part(Windowed, _TERM + "pieces projection"),
+    "landmark term": _part(Landmarked, _TERM + "pieces whitening"),
+    "match term": _part(Matched, _TERM + "pieces offset spread"),
+    "pieces": _part(Pieces, "view network steps"),
+    "linear": _part(Linear, "references weights offset"),
+    "basis": _part(Basis, "references projection"),
+    "index": _part(Index, "basis coordinates"),
+    "projection": _part(features.Projection, "basis error"),
+    "search": _part(neighbors.Search, "index=searched distinct"),
+    "geodesics": _part(isomap.Geodesics, "index=searched scaling"),
+    "scaling": _part(Scaling, "paths weights offset"),
+    "class scores": _part(classifier.ClassScores, "scores sharpness memory"),
+    "process": _part(regressor.Process, "mean spread noise scale units=scaling memory"),
+    "units": _part(regressor.Scaling, "origin unit flat"),
+    "memory": _part(Memory, "history"),
+    "history": _part(History, "waiting moments sample"),
+    "rows": _part(Rows, "features targets weights keys"),
+    "moments": _part(Moments, "origin total features targets products squares"),
+}
