@@ -12,7 +12,10 @@ from typing import Any
 
 from mask_torch import __version__
 
-_COMMANDS = ("demo", "embed", "cluster", "fit", "apply", "neighbors", "gram", "validate", "info")
+_COMMANDS = (
+    *("demo", "embed", "cluster", "fit", "evaluate", "apply"),
+    *("neighbors", "gram", "validate", "info"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import argparse
 import logging
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from mask_torch.cli import outputs
-from mask_torch.cli.inputs import read_inputs
-from mask_torch.cli.options import add_method_options, method_settings
+from mask_torch.cli.apply import adopt
+from mask_torch.cli.options import add_kernel_options, add_method_options
+from mask_torch.cli.targets import (
+    add_target_options,
+    class_weight_of,
+    new_model,
+    rare_class,
+    read_weighted,
+    targets_of,
+)
 
 if TYPE_CHECKING:
     import numpy as np
 
     from mask_torch.sequences.data import SequenceData
 
-_MOST_CODES = 10  # up to this many whole numbers are taken for classes, however few their members
-_MEMBERS = 4
+_RUNNING = ("device", "jobs", "progress", "scheduler")
 
 logger = logging.getLogger("mask_torch")
 
@@ -24,74 +32,118 @@ logger = logging.getLogger("mask_torch")
 def add_parser(commands: Any) -> None:
     summary = "learn to predict the labels"
     parser = commands.add_parser("fit", help=summary, description=summary.capitalize() + ".")
-    add = parser.add_argument
-    add("--save", metavar="MODEL", required=True, help="the model, for `apply`")
-    add(
-        "--task",
-        choices=("classify", "regress"),
-        help="labels are classes, or amounts (default: judged from the labels)",
-    )
+    parser.add_argument("--save", metavar="MODEL", required=True, help="the model, for `apply`")
+    add_target_options(parser)
+    add = parser.add_argument_group("data that keeps coming").add_argument
+    add("--partial", action="store_true", help="save a model that --resume can go on training")
+    add("--classes", metavar="LABELS", help="with --partial: classes that are yet to come")
+    add("--resume", metavar="MODEL", help="go on training this model; --save may name it too")
     add_method_options(parser, output="a CSV of the model's predictions for these sequences")
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, missing=None)
 
 
 def run(args: argparse.Namespace) -> None:
     outputs.check_outputs(args)
-    data = read_inputs(args)
-    from mask_torch import RNTKClassifier, RNTKRegressor
-
-    targets = _targets(data, args.task)
-    if targets.dtype.kind == "f":
-        model = RNTKRegressor(**method_settings(args)).fit(data, targets)
-        logger.info("Fitted a regressor: leave-one-out R^2 is %.3f", model.loo_score_)
-    else:
-        model = RNTKClassifier(**method_settings(args)).fit(data, targets)
-        text = "Fitted a classifier of %d classes: leave-one-out accuracy is %.3f"
-        logger.info(text, len(model.classes_), model.loo_score_)
+    outputs.check_outputs(argparse.Namespace(model=args.resume, output=args.output))
+    if args.classes is not None and (args.resume or not args.partial):
+        raise ValueError("--classes goes with --partial, when a model is first trained")
+    if (args.partial or args.resume) and args.class_weight == "balanced":
+        raise ValueError(
+            "--class-weight balanced needs all the labels at once: with --partial or --resume, "
+            "give numbers, as in fault=5,ok=1"
+        )
+    model, data, targets = _fit(args) if args.resume is None else _resume(args)
+    _describe(model, data, targets)
     outputs.write_model(args.save, model)
     if args.output is not None:
         outputs.write_table(args.output, data, {"prediction": model.predict(data)})
 
 
-def _targets(data: SequenceData, task: str | None) -> np.ndarray:
-    """The labels as text to classify, or as numbers to regress."""
+def _fit(args: argparse.Namespace) -> tuple[Any, SequenceData, np.ndarray]:
     import numpy as np
-    import pandas as pd
 
-    from mask_torch.sequences.data import quote
+    args.missing = args.missing or "error"
+    data, weights = read_weighted(args)
+    targets = targets_of(data, args.task or (args.classes and "classify"))
+    if not args.partial:
+        return new_model(args, targets).fit(data, targets, weights), data, targets
+    if targets.dtype.kind == "f":
+        if args.classes:
+            raise ValueError("--classes does not go with --task regress")
+        return new_model(args, targets).partial_fit(data, targets, weights), data, targets
+    later = [name.strip() for name in (args.classes or "").split(",") if name.strip()]
+    classes = np.unique([*targets, *later])
+    return new_model(args, classes).partial_fit(data, targets, classes, weights), data, targets
 
-    if data.labels is None:
-        raise ValueError("the input has no labels to learn from: name their column with --label")
-    labels = data.labels.astype(str)
-    if (empty := labels == "").any():
-        name = quote(data.ids[empty.argmax()])
-        raise ValueError(f"sequence {name} has no label ({empty.sum():,} in all): fit needs each")
-    task = task or {"class": "classify", "target": "regress", None: None}[data.label_kind]
-    numbers = pd.to_numeric(np.char.replace(labels, ",", "."), errors="coerce").astype(float)
-    numeric = np.isfinite(numbers)
-    if task is None:
-        kinds = len(set(labels))
-        amounts = kinds > _MOST_CODES and len(labels) < _MEMBERS * kinds
-        fractions = kinds > 2 and (numbers[numeric] % 1 != 0).any()
-        task = "regress" if numeric.mean() > 0.9 and (amounts or fractions) else "classify"
-        if numeric.all():
-            other = "classify" if task == "regress" else "regress"
-            taken = "amounts" if task == "regress" else "classes"
+
+def _resume(args: argparse.Namespace) -> tuple[Any, SequenceData, np.ndarray]:
+    import numpy as np
+    from sklearn.base import is_classifier
+
+    from mask_torch.sequences.data import listing, quote
+    from mask_torch.storage.models import load
+
+    _refuse_new_settings(args)
+    model = load(args.resume)
+    if not hasattr(model, "partial_fit"):
+        kind = type(model).__name__
+        raise ValueError(f"--resume needs a model from `fit`; {args.resume} holds a {kind}")
+    if model.solution_.memory.history is None:
+        raise ValueError(
+            f"{args.resume} does not hold what is needed to go on training: train the first "
+            "model with --partial"
+        )
+    task = "classify" if is_classifier(model) else "regress"
+    if args.task not in (None, task):
+        raise ValueError(f"{args.resume} was trained with --task {task}")
+    adopt(model, args)
+    data, weights = read_weighted(args)
+    targets = targets_of(data, task)
+    if task == "regress":
+        class_weight_of(args, targets)
+        return model.partial_fit(data, targets, weights), data, targets
+
+    classes = dict(zip(model.classes_.astype(str).tolist(), model.classes_.tolist(), strict=True))
+    if (new := ~np.isin(targets, list(classes))).any():
+        raise ValueError(
+            f"sequence {quote(data.ids[new.argmax()])} has the label "
+            f"{quote(targets[new.argmax()])}, and the model knows only {listing(list(classes))}: "
+            "name every class with --classes when it is first trained"
+        )
+    if isinstance(factors := class_weight_of(args, np.array(list(classes))), dict):
+        model.set_params(class_weight={classes[name]: factors[name] for name in classes})
+    labels = np.array([classes[name] for name in targets])
+    return model.partial_fit(data, labels, sample_weight=weights), data, targets
+
+
+def _refuse_new_settings(args: argparse.Namespace) -> None:
+    parser = argparse.ArgumentParser()
+    add_kernel_options(parser)
+    defaults = vars(parser.parse_args([])) | {"landmarks": "auto"}
+    for name, default in defaults.items():
+        if name not in _RUNNING and getattr(args, name) != default:
+            flag = "--" + name.replace("_", "-")
+            raise ValueError(f"--resume keeps the model's kernel: leave out {flag}")
+
+
+def _describe(model: Any, data: SequenceData, targets: np.ndarray) -> None:
+    if targets.dtype.kind == "f":
+        logger.info("Fitted a regressor: leave-one-out R^2 is %.3f", model.loo_score_)
+    else:
+        weights = model.class_weight
+        score = "balanced " if weights == "balanced" else "weighted " if weights else ""
+        text = "Fitted a classifier of %d classes: leave-one-out %saccuracy is %.3f"
+        logger.info(text, len(model.classes_), score, model.loo_score_)
+        if weights is None and (rare := rare_class(targets)):
             logger.info(
-                "Taking the %d distinct labels as %s; or use --task %s", kinds, taken, other
+                "%s sequences, so accuracy says little about it. `mask-torch evaluate` shows "
+                "balanced accuracy, and --class-weight balanced finds more of a rare class.",
+                rare,
             )
-    if task == "classify":
-        return labels
-    if not numeric.all():
-        name, label = quote(data.ids[numeric.argmin()]), quote(labels[numeric.argmin()])
-        raise ValueError(
-            f"sequence {name} has the label {label}, which is not a number: correct it, or use "
-            "--task classify"
+    named = [] if data.groups is None else data.groups[data.groups != ""].tolist()
+    if len(set(named)) < len(named):
+        warnings.warn(
+            "that score is optimistic for a new group, since each sequence was predicted from "
+            "others of its own group. `mask-torch evaluate` keeps each group in one fold",
+            stacklevel=2,
         )
-    grouped = pd.Series(labels).str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").to_numpy()
-    if grouped.any() and (grouped == (np.char.find(labels, ",") >= 0)).all():
-        raise ValueError(
-            f"the comma in the label {quote(labels[grouped.argmax()])} may mark decimals or "
-            "thousands: write the labels with a decimal point and without grouping"
-        )
-    return numbers

@@ -104,6 +104,8 @@ def _pieces(data: SequenceData, places: list[tuple[int, slice]]) -> SequenceData
     pieces.sequences = [data.sequences[i][steps] for i, steps in places]
     pieces.ids = [f"{data.ids[i]}@{steps.start}" for i, steps in places]
     pieces.times = [times[i][steps] for i, steps in places]
+    own = np.array([(i, steps.start) for i, steps in places], dtype=np.int64)
+    pieces.places = own if pieces.places is None else pieces.places + own * (0, 1)
     if data.step_labels is not None:
         pieces.step_labels = [data.step_labels[i][steps] for i, steps in places]
     if pieces.groups is None:

@@ -25,6 +25,8 @@ class SequenceData:
         times: for each sequence, the time of each step, (T,) numbers, datetime64 or
             timedelta64, and NaN where only other sequences have times; or None.
         step_labels: for each sequence, a string for each step, (T,); or None.
+        places: for pieces from `cut`, (N, 2) whole numbers: each one's recording, and its first
+            step there; or None.
         metadata: further columns by name, each with one string a sequence.
         sources: the file that each sequence came from.
         notes: how the input was read, one line a file.
@@ -46,6 +48,7 @@ class SequenceData:
     groups: np.ndarray | None = field(default=None, kw_only=True)
     times: list[np.ndarray] | None = field(default=None, kw_only=True)
     step_labels: list[np.ndarray] | None = field(default=None, kw_only=True)
+    places: np.ndarray | None = field(default=None, kw_only=True)
     metadata: dict[str, np.ndarray] = field(default_factory=dict, kw_only=True)
     sources: list[str] = field(default_factory=list, kw_only=True)
     notes: list[str] = field(default_factory=list, kw_only=True)
@@ -72,6 +75,7 @@ class SequenceData:
         return replace(
             self,
             **{name: pick(getattr(self, name)) for name in each},
+            places=pick(self.places),
             metadata={name: pick(column) for name, column in self.metadata.items()},
             notes=list(self.notes),
             warnings=list(self.warnings),

@@ -1,0 +1,131 @@
+"""`mask-torch evaluate`: how well the labels of unseen sequences are predicted."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import logging
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from mask_torch.cli import outputs
+from mask_torch.cli.options import add_method_options
+from mask_torch.cli.targets import (
+    add_target_options,
+    new_model,
+    rare_class,
+    read_weighted,
+    targets_of,
+)
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from mask_torch.cli.folds import Folds
+    from mask_torch.sequences.data import SequenceData
+
+logger = logging.getLogger("mask_torch")
+
+
+def add_parser(commands: Any) -> None:
+    summary = "cross-validate the prediction of the labels"
+    parser = commands.add_parser("evaluate", help=summary, description=summary.capitalize() + ".")
+    add = parser.add_argument
+    add("--folds", type=_folds, metavar="K", help="(default: 5, or fewer if the data has no more)")
+    add(
+        "--hold-out",
+        choices=("groups", "stretches"),
+        help="with --cut: test on whole recordings or groups (default, where there are enough), "
+        "or on stretches of each recording",
+    )
+    add_target_options(parser)
+    add_method_options(parser, output="a CSV of each sequence's held-out prediction and fold")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    outputs.check_outputs(args)
+    data, weights = read_weighted(args)
+    from mask_torch.cli.folds import make_folds
+    from mask_torch.cli.scores import report
+
+    targets = targets_of(data, args.task)
+    model = new_model(args, targets)
+    folds = make_folds(data, targets, args.folds, args.seed, args.hold_out)
+    with _each_note_once():
+        columns, margins = _held_out(model, data, targets, weights, folds)
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    print(f"{len(targets):,} sequences in {len(folds.splits):,} folds: {folds.method}.\n")
+    print(*report(targets, columns["prediction"], margins, columns["fold"]), sep="\n", flush=True)
+    if targets.dtype.kind != "f" and args.class_weight is None and (rare := rare_class(targets)):
+        logger.info("%s sequences: --class-weight balanced finds more of them.", rare)
+    if args.output is not None:
+        outputs.write_table(args.output, data, dict(columns))
+
+
+def _held_out(
+    model: Any, data: SequenceData, targets: np.ndarray, weights: np.ndarray | None, folds: Folds
+) -> tuple[dict[str, np.ndarray], np.ndarray | None]:
+    """The output's columns and, of two classes, the second's probability.
+
+    All that is learned, the encoder and the kernel too, is learned again in each fold.
+    """
+    import numpy as np
+    from sklearn.base import clone, is_classifier
+
+    predicted, numbers = np.empty_like(targets), np.zeros(len(targets), np.int64)
+    surest, last = np.zeros((2, len(targets)))
+    for number, (train, test) in enumerate(folds.splits, start=1):
+        text = "Fold %d of %d: training on %d, testing on %d"
+        logger.info(text, number, len(folds.splits), len(train), len(test))
+        own = None if weights is None else weights[train]
+        fitted = clone(model).fit(data.take(train), targets[train], sample_weight=own)
+        numbers[test] = number
+        if is_classifier(model):
+            probabilities = fitted.predict_proba(data.take(test))
+            predicted[test] = fitted.classes_[probabilities.argmax(axis=1)]
+            surest[test], last[test] = probabilities.max(axis=1), probabilities[:, -1]
+        else:
+            predicted[test] = fitted.predict(data.take(test))
+    if not is_classifier(model):
+        return {"prediction": predicted, "fold": numbers}, None
+    columns = {"prediction": predicted, "probability": surest, "fold": numbers}
+    return columns, last if len(set(targets)) == 2 else None
+
+
+@contextmanager
+def _each_note_once() -> Iterator[None]:
+    """The folds share most of their data, and would repeat what there is to say about it."""
+    said: set[str] = set()
+    show = warnings.showwarning
+
+    def is_new(text: str) -> bool:
+        new = text not in said
+        said.add(text)
+        return new
+
+    def note(record: logging.LogRecord) -> bool:
+        return is_new(record.getMessage())
+
+    def warn(message: Warning | str, *more: Any, **named: Any) -> None:
+        if is_new(str(message)):
+            show(message, *more, **named)
+
+    logger.addFilter(note)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = warn
+            yield
+    finally:
+        logger.removeFilter(note)
+
+
+def _folds(text: str) -> int:
+    if not text.isdecimal() or int(text) < 2:
+        raise argparse.ArgumentTypeError("must be a whole number of 2 or more")
+    return int(text)
