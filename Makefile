@@ -16,7 +16,7 @@ test: .venv/installed-test
 # Between them they call every one.
 QUICK ?= $(patsubst %,tests/kernel/test_%.py,values gradients in_models features numba_setup) \
 	tests/sequences tests/encoders tests/io tests/storage tests/test_gpytorch.py \
-	tests/estimators/test_methods.py tests/estimators/test_cluster.py \
+	tests/estimators/test_methods.py tests/compute/test_workers.py \
 	tests/plots/test_pictures.py tests/plots/test_contents.py tests/cli/test_commands.py
 
 test-lowest: .venv-lowest/installed

@@ -14,6 +14,21 @@ METHODS = {
     "features": lambda **more: mt.RNTKFeatures(**more),
 }
 ESTIMATORS = {"kernel": mt.SequenceKernel, **METHODS}
+RELEASED = {"views": ("level", "shape"), "step_landmarks": None}  # the default of release 0.1
+PATHS = {"exact": {"step_landmarks": None}, "features": {"step_landmarks": 32}}
+CASES = [(name, path) for name in ESTIMATORS for path in PATHS]
+CASES += [(name, "landmarks") for name in METHODS]
+
+
+def make(name, path, **settings):
+    """An estimator on the exact kernel, on "features" of steps, or on "landmarks" among sequences.
+
+    `settings` are the kernel's.
+    """
+    kernel = mt.SequenceKernel(**PATHS.get(path, RELEASED) | settings)
+    if name == "kernel":
+        return kernel
+    return METHODS[name](kernel=kernel, n_landmarks=12 if path == "landmarks" else "auto")
 
 
 def waves(count=30, channels=2, seed=0, shortest=12, longest=24, noise=0.15):

@@ -1,7 +1,8 @@
-"""What every estimator promises, on the exact and the low-rank path."""
+"""What every estimator promises, on each path."""
 
 import pickle
 import warnings
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -14,33 +15,41 @@ from sklearn.model_selection import GridSearchCV
 from torch.nn.utils.rnn import pack_sequence
 
 import mask_torch as mt
-from tests.estimators.helpers import ESTIMATORS, METHODS, answer, padded, waves
+from tests.estimators.helpers import CASES, answer, make, padded, waves
 
 pytestmark = pytest.mark.filterwarnings("ignore:the neighbour graph falls")
-CASES = [("kernel", {})] + [(name, {"n_landmarks": n}) for name in METHODS for n in (None, 12)]
 X, Y = waves()
 NEW = waves(5, seed=1, shortest=4, longest=40)[0]
 
 
-@pytest.fixture(params=CASES, ids=lambda case: f"{case[0]}-{case[1].get('n_landmarks')}")
+@pytest.fixture(params=CASES, ids="-".join)
 def model(request):
-    name, settings = request.param
-    return ESTIMATORS[name](**settings)
+    return make(*request.param)
 
 
-def test_a_row_depends_on_its_own_sequence_alone(model):
-    together = answer(model.fit(X, Y), NEW)
+@pytest.fixture(scope="module", params=CASES, ids="-".join)
+def shared(request):
+    return make(*request.param).fit(X, Y)
+
+
+@pytest.fixture
+def fitted(shared):
+    return deepcopy(shared)
+
+
+def test_a_row_depends_on_its_own_sequence_alone(fitted):
+    together = answer(fitted, NEW)
     assert len(together) == len(NEW)
     assert np.isfinite(together).all()
-    beside_a_long_one = answer(model, [np.ones((900, 2)), *NEW[::-1]])[:0:-1]
-    alone = np.concatenate([answer(model, [x]) for x in NEW])
+    beside_a_long_one = answer(fitted, [np.ones((900, 2)), *NEW[::-1]])[:0:-1]
+    alone = np.concatenate([answer(fitted, [x]) for x in NEW])
     scale = abs(together).max()
     assert_allclose(beside_a_long_one, together, atol=2e-5 * scale)
     assert_allclose(alone, together, atol=2e-5 * scale)
 
 
-def test_every_input_form(model):
-    expected = answer(clone(model).fit(X, Y), NEW)
+def test_every_input_form(fitted):
+    expected, model = answer(fitted, NEW), clone(fitted)
     model.fit(padded(X, fill=9.0, extra=2), Y, lengths=[len(x) for x in X])
     tensors = [torch.tensor(x, requires_grad=True) for x in NEW]
     for form in (padded(NEW), tensors, pack_sequence(tensors, enforce_sorted=False)):
@@ -50,28 +59,37 @@ def test_every_input_form(model):
     assert_array_equal(answer(model, [x.T for x in NEW]), expected)
 
 
-def test_missing_values(model):
+def test_missing_values(fitted):
     gappy = [np.insert(x, 2, np.nan, axis=0) for x in NEW]
     with pytest.raises(ValueError, match=r"sequence 0 has NaN at step 2, channel 0"):
-        answer(model.fit(X, Y), gappy)
-    expected = answer(model, NEW)
-    assert_array_equal(answer(model.set_params(missing="drop"), gappy), expected)
+        answer(fitted, gappy)
+    expected = answer(fitted, NEW)
+    assert_array_equal(answer(fitted.set_params(missing="drop"), gappy), expected)
     filled = [np.insert(x, 2, (x[1] + x[2]) / 2, axis=0) for x in NEW]
-    model.set_params(missing="interpolate")
-    assert_allclose(answer(model, gappy), answer(model, filled), atol=1e-3)
+    fitted.set_params(missing="interpolate")
+    assert_allclose(answer(fitted, gappy), answer(fitted, filled), atol=1e-3)
 
 
-def test_pickle_and_clone(model):
+def test_pickle_and_clone(shared):
     with pytest.raises(NotFittedError):
-        answer(model, NEW)
-    expected = answer(model.fit(X, Y), NEW)
-    assert_array_equal(answer(pickle.loads(pickle.dumps(model)), NEW), expected)
-    assert_array_equal(answer(clone(model).fit(X, Y), NEW), expected)
+        answer(clone(shared), NEW)
+    assert_array_equal(answer(pickle.loads(pickle.dumps(shared)), NEW), answer(shared, NEW))
 
 
-def test_other_channels_are_refused(model):
+@pytest.mark.parametrize(("name", "path"), [case for case in CASES if case[1] != "landmarks"])
+def test_the_order_of_the_training_sequences_changes_nothing(name, path):
+    order = np.random.default_rng(0).permutation(len(X))
+    models = [make(name, path, dtype="float64") for _ in "ab"]
+    expected = answer(models[0].fit(X, Y), NEW)
+    found = answer(models[1].fit([X[i] for i in order], Y[order]), NEW)
+    if name == "features" and path == "exact":  # any rotation of the features is as good
+        expected, found = expected @ expected.T, found @ found.T
+    assert_allclose(found, expected[:, order] if name == "kernel" else expected, atol=1e-6)
+
+
+def test_other_channels_are_refused(shared):
     with pytest.raises(ValueError, match=r"expected 2 channels and got 1.*channels_first"):
-        answer(model.fit(X, Y), [x[:, 0] for x in NEW])
+        answer(shared, [x[:, 0] for x in NEW])
 
 
 @pytest.mark.parametrize("copies", [[0] * 12, [0, 1] * 6, [0, 1], [0]], ids=str)

@@ -8,18 +8,19 @@ from numpy.testing import assert_allclose
 import mask_torch as mt
 from mask_torch import resources
 from mask_torch.compute import budget
-from mask_torch.estimators.core import space
-from mask_torch.solvers import search
-from tests.estimators.helpers import METHODS, waves
+from mask_torch.estimators.core import landmarks, space, training
+from mask_torch.solvers import search, streaming
+from tests.estimators.helpers import METHODS, RELEASED, make, waves
 
 X, Y = waves(200, noise=0.5)
+EXACT = mt.SequenceKernel(**RELEASED)
 
 
 def test_features_approach_the_kernel_and_know_their_error():
-    gram = mt.SequenceKernel().fit_transform(X)
+    gram = EXACT.fit_transform(X)
     errors = []
     for count in (8, 64, None):
-        model = mt.RNTKFeatures(count)
+        model = mt.RNTKFeatures(count, kernel=EXACT)
         features = model.fit_transform(X)
         assert features.shape == (200, count or 200)
         errors.append(
@@ -31,19 +32,23 @@ def test_features_approach_the_kernel_and_know_their_error():
 
 def test_duplicate_landmarks():
     copies = X[:5] * 8 + [x + 1e-7 for x in X[:5]]
-    model = mt.RNTKFeatures(20)
+    model = mt.RNTKFeatures(20, kernel=EXACT)
     features = model.fit_transform(copies)
     assert (model.n_landmarks_, features.shape[1]) == (5, 20)
-    assert_allclose(features @ features.T, mt.SequenceKernel().fit_transform(copies), atol=1e-4)
+    assert_allclose(features @ features.T, EXACT.fit_transform(copies), atol=1e-4)
     assert np.linalg.norm(model.transform(X), axis=1).max() < 1 + 1e-4
 
 
 @pytest.mark.filterwarnings("ignore:the neighbour graph falls")
 @pytest.mark.parametrize("name", METHODS)
-def test_no_square_array_exists(name):
-    count = 6000
+@pytest.mark.parametrize("path", ["landmarks", "features"])
+def test_no_square_array_exists(name, path, monkeypatch):
+    monkeypatch.setattr(training, "_GRAM", 100)
+    monkeypatch.setattr(landmarks, "_AXES_SAMPLE", 100)
+    monkeypatch.setattr(streaming, "SAMPLE", 100)
+    count = 4000
     data = np.random.default_rng(0).normal(size=(count, 3))
-    model = METHODS[name](n_landmarks=8)
+    model = make(name, path, **{"step_landmarks": 8} if path == "features" else {})
     if name == "tsne":
         model.set_params(max_iter=4, perplexity=5)
     model.fit(data[:50], data[:50, 0] > 0)  # imports and compiles
@@ -58,13 +63,13 @@ def test_no_square_array_exists(name):
 
 def test_auto_stays_exact_while_it_can_and_says_so(monkeypatch, caplog):
     caplog.set_level(logging.INFO, "mask_torch")
-    assert mt.RNTKPCA().fit(X).n_landmarks_ is None
+    assert mt.RNTKPCA(kernel=EXACT).fit(X).n_landmarks_ is None
     assert "exact" in caplog.text
     monkeypatch.setattr(budget, "_LANDMARKS", (16, 8))
     for limit, value in [("_AFFORDABLE_BYTES", 1e5), ("_AFFORDABLE_CELLS", 1e4)]:
         with monkeypatch.context() as patch:
             patch.setattr(budget, limit, value)
-            count = mt.RNTKPCA().fit(X).n_landmarks_
+            count = mt.RNTKPCA(kernel=EXACT).fit(X).n_landmarks_
         assert count in (8, 16)
         assert f"Using {count} landmarks" in caplog.text
 
@@ -72,11 +77,11 @@ def test_auto_stays_exact_while_it_can_and_says_so(monkeypatch, caplog):
 def test_a_long_job_starts_with_an_estimate(monkeypatch, caplog):
     caplog.set_level(logging.INFO, "mask_torch")
     monkeypatch.setattr(budget, "_LONG_JOB", 0)
-    mt.RNTKPCA(n_landmarks=8).fit(X)
-    assert "Estimate for 200 sequences with 8 landmarks: about" in caplog.text
+    mt.RNTKPCA(kernel=EXACT, n_landmarks=8).fit(X)
+    assert "Estimate for 200 sequences with 8 features: about" in caplog.text
 
 
-@pytest.mark.parametrize("model", [mt.SequenceKernel(), mt.RNTKPCA(n_landmarks=None)], ids=str)
+@pytest.mark.parametrize("model", [EXACT, mt.RNTKPCA(n_landmarks=None)], ids=["kernel", "pca"])
 def test_a_job_that_cannot_fit_is_refused(model, monkeypatch):
     monkeypatch.setattr(resources, "available_memory", lambda device: 10**9)
     with pytest.raises(MemoryError, match=r"needs \d+.\d GB.*1.0 GB is free.*n_landmarks"):
@@ -84,8 +89,8 @@ def test_a_job_that_cannot_fit_is_refused(model, monkeypatch):
 
 
 def test_the_searches_for_large_inputs_agree_with_the_plain_ones(monkeypatch):
-    model = mt.RNTKNeighbors().fit(X)
-    features = mt.RNTKFeatures(16).fit_transform(X)
+    model = mt.RNTKNeighbors(kernel=EXACT).fit(X)
+    features = mt.RNTKFeatures(16, kernel=EXACT).fit_transform(X)
     plain, graph = model.kneighbors()[0], search.in_features(features, 5, 0)
     monkeypatch.setattr(space, "_SYMMETRIC", 0)
     monkeypatch.setattr(search, "_BRUTE_FORCE", 0)

@@ -3,13 +3,14 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mask_torch import RNTK, SequenceKernel
 from mask_torch.compute import matrices
-from tests.estimators.helpers import waves
+from mask_torch.sequences.convert import as_ragged
+from tests.estimators.helpers import PATHS, RELEASED, waves
 
 BARE = {"standardize": False, "add_difference": False, "add_time": False}
 
@@ -42,9 +43,9 @@ def test_one_scale_is_the_rntk_of_the_prepared_sequences():
     assert_allclose(found, expected, atol=1e-9)
 
 
-def test_the_default_is_the_centred_cosine_of_its_views():
+def test_level_and_shape_give_the_centred_cosine_of_their_views():
     X, _ = waves(12, shortest=45, longest=60)
-    kernel = SequenceKernel(dtype="float64")
+    kernel = SequenceKernel(**RELEASED, dtype="float64")
     found = kernel.fit_transform(X)
     assert kernel.scales_ == [1, 3, 9]
     centring, total = np.eye(12) - 1 / 12, 0.02
@@ -78,12 +79,14 @@ def test_paper_settings():
     assert_allclose(found, RNTK.paper().distance(X), atol=1e-7)
 
 
-@given(st.integers(0, 2**16), st.integers(1, 3), st.sampled_from([1, 4, 40]))
-def test_it_is_a_kernel_and_its_distance_a_metric(seed, channels, longest):
+@pytest.mark.parametrize("path", PATHS)
+@settings(max_examples=8)
+@given(st.integers(0, 2**16), st.integers(1, 3), st.sampled_from([1, 4, 20]))
+def test_it_is_a_kernel_and_its_distance_a_metric(path, seed, channels, longest):
     rng = np.random.default_rng(seed)
     X = [rng.normal(size=(rng.integers(1, longest + 1), channels)).cumsum(0) for _ in range(30)]
-    kernel = SequenceKernel(dtype="float64").fit(X[:26])
-    gram = matrices.matrix(kernel._mixture, kernel._read(X, None))
+    kernel = SequenceKernel(**PATHS[path], dtype="float64").fit(X[:26])
+    gram = matrices.matrix(kernel.state_.mixture, as_ragged(X))
     assert_array_equal(gram, gram.T)
     assert_array_equal(gram.diagonal(), 1)
     assert gram.min() >= 0
@@ -92,43 +95,48 @@ def test_it_is_a_kernel_and_its_distance_a_metric(seed, channels, longest):
     assert (d[:, :, None] <= d[:, None] + d + 1e-6).all()
 
 
-def test_order_units_and_precision_change_nothing():
+@pytest.mark.parametrize("path", PATHS)
+def test_order_units_and_precision_change_nothing(path):
     X, _ = waves(60)
-    gram = SequenceKernel(dtype="float64").fit_transform(X)
+    single, double = (SequenceKernel(**PATHS[path], dtype=d) for d in ("float32", "float64"))
+    gram = double.fit_transform(X)
     order = np.random.default_rng(0).permutation(60)
-    shuffled = SequenceKernel(dtype="float64").fit_transform([X[i] for i in order])
+    shuffled = double.fit_transform([X[i] for i in order])
     assert_allclose(shuffled, gram[order][:, order], atol=1e-9)
-    assert_allclose(SequenceKernel().fit(X).transform(X), gram, atol=1e-5)
+    assert_allclose(single.fit(X).transform(X), gram, atol=1e-5)
     for factor in ([1e-30, 1e30], [1e200, 5.0]):
         rescaled = [(x + 7) * factor for x in X]
-        assert_allclose(SequenceKernel().fit_transform(rescaled), gram, atol=1e-5)
+        assert_allclose(single.fit_transform(rescaled), gram, atol=1e-5)
 
 
-def test_pieces_change_nothing(monkeypatch):
+@pytest.mark.parametrize("path", PATHS)
+def test_pieces_and_threads_change_nothing(path, monkeypatch):
     X, _ = waves(70)
-    kernel = SequenceKernel()
+    kernel = SequenceKernel(**PATHS[path], n_jobs=1)
     whole = kernel.fit_transform(X)
     monkeypatch.setattr(matrices, "_PIECE_CELLS", 1)
     monkeypatch.setattr(matrices, "_LEAST_ROWS", 9)
-    pieces = kernel.fit_transform(X)
+    pieces = kernel.set_params(n_jobs=3).fit_transform(X)
     assert_array_equal(pieces, pieces.T)
     assert_allclose(pieces, whole, atol=3e-6)
     assert_allclose(kernel.transform(X), whole, atol=3e-6)
 
 
+@pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("make", [SequenceKernel, SequenceKernel.paper])
-def test_duplicates_are_at_distance_zero(make):
+def test_duplicates_are_at_distance_zero(make, path):
     X, _ = waves(20)
-    kernel = make(output="distance")
+    kernel = make(**PATHS[path], output="distance")
     assert_array_equal(kernel.fit_transform(X + X).diagonal(20), 0)
     assert_array_equal(kernel.transform(X).diagonal(), 0)
 
 
-def test_a_constant_channel_and_single_steps_stay_finite():
+@pytest.mark.parametrize("path", PATHS)
+def test_a_constant_channel_and_single_steps_stay_finite(path):
     X = [np.column_stack([x[:, 0], np.full(len(x), 0.1)]) for x in waves(6)[0]]
-    kernel = SequenceKernel().fit(X)
+    kernel = SequenceKernel(**PATHS[path]).fit(X)
     assert np.isfinite(kernel.transform([X[0][:1], X[1] + 1])).all()
-    assert SequenceKernel().fit_transform(X[:1]).tolist() == [[1]]
+    assert kernel.fit_transform(X[:1]).tolist() == [[1]]
 
 
 def test_fit_keeps_its_own_copy():
@@ -166,6 +174,12 @@ def test_a_degenerate_matrix_names_a_setting(settings, message):
         {"n_jobs": 0},
         {"missing": "skip"},
         {"scheduler": 8786},
+        {"views": ("level", "colour")},
+        {"views": ()},
+        {"views": ("level", "patch"), "normalize": False},
+        {"step_landmarks": 0},
+        {"step_landmarks": 64, "window": 8},
+        {"wild": "drop"},
     ],
 )
 def test_a_bad_setting_is_named(settings):

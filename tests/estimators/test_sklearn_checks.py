@@ -1,7 +1,7 @@
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from tests.estimators.helpers import ESTIMATORS
+from tests.estimators.helpers import ESTIMATORS, make
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -15,11 +15,15 @@ def expected_failures(estimator):
         "check_classifiers_train": f"it wants transposed input refused, but {any_length}",
         "check_dtype_object": "it wants a TypeError, but all bad input raises ValueError",
         "check_estimators_empty_data_messages": "the message speaks of sequences, not of features",
+        "check_sample_weight_equivalence_on_dense_data": (
+            "weights count in the loss, but repeated sequences also change the fitted kernel"
+        ),
     }
 
 
 @parametrize_with_checks(
-    [make() for make in ESTIMATORS.values()], expected_failed_checks=expected_failures
+    [make(name, "features", step_landmarks=8) for name in ESTIMATORS],
+    expected_failed_checks=expected_failures
 )
 def test_conventions(estimator, check):
     check(estimator)

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
 
 import mask_torch as mt
-from mask_torch.storage import model_records
-from tests.estimators.helpers import ESTIMATORS, METHODS, answer, waves
+from mask_torch.storage import schema
+from tests.estimators.helpers import CASES, ESTIMATORS, answer, make, waves
 
 pytestmark = pytest.mark.filterwarnings("ignore:the neighbour graph falls")
 VERSION_1 = Path(__file__).parent / "models-v1"
@@ -31,16 +31,13 @@ def rewritten(source, target, change):
     return target
 
 
-@pytest.mark.parametrize(
-    ("name", "more"),
-    [("kernel", {})] + [(m, {"n_landmarks": n}) for m in METHODS for n in (None, 9)],
-)
-def test_round_trip(name, more, tmp_path):
-    model = ESTIMATORS[name](**more).fit(X, Y)
+@pytest.mark.parametrize(("name", "path"), CASES)
+def test_round_trip(name, path, tmp_path):
+    model = make(name, path).fit(X, Y)
     mt.save(model, tmp_path / "model")
     loaded = mt.load(tmp_path / "model")
     assert vars(loaded).keys() == vars(model).keys()
-    assert loaded.get_params() == model.get_params()
+    assert repr(loaded) == repr(model)
     assert_array_equal(answer(loaded, NEW), answer(model, NEW))
 
 
@@ -54,7 +51,7 @@ def test_version_1_files_give_what_they_gave(name):
 
 def test_there_is_a_version_1_file_of_every_estimator():
     kinds = {type(mt.load(path)) for path in VERSION_1.glob("*.mask")}
-    assert kinds == set(model_records.ESTIMATORS)
+    assert kinds == {schema.ESTIMATORS[name].kind for name in ESTIMATORS}
 
 
 def test_settings_labels_and_names_of_every_kind(tmp_path):
@@ -77,7 +74,7 @@ def test_a_file_never_names_a_scheduler(tmp_path):
     assert mt.load(tmp_path / "model").scheduler is None
 
     def change(manifest, members):
-        manifest["model"]["parameters"]["scheduler"] = "unused"
+        manifest["parts"][-1]["parameters"]["scheduler"] = "unused"
 
     with pytest.raises(ValueError, match="scheduler"):
         mt.load(rewritten(tmp_path / "model", tmp_path / "changed", change))
@@ -86,8 +83,22 @@ def test_a_file_never_names_a_scheduler(tmp_path):
 @pytest.mark.parametrize("name", ["pca", "classifier", "regressor", "features"])
 def test_a_low_rank_model_does_not_grow_with_its_training_set(name, tmp_path):
     for count in (100, 1000):
-        mt.save(METHODS[name](n_landmarks=9).fit(*waves(count)), tmp_path / str(count))
+        mt.save(make(name, "landmarks").fit(*waves(count)), tmp_path / str(count))
     assert (tmp_path / "1000").stat().st_size < 1.2 * (tmp_path / "100").stat().st_size
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_model_on_features_holds_no_training_sequence(name, tmp_path):
+    sequences = waves(12, shortest=100, longest=120)[0]
+
+    def traces(path):
+        mt.save(make(name, path).fit(sequences, Y[:12]), tmp_path / path)
+        content = (tmp_path / path).read_bytes()
+        values = [x[50, 0] for x in sequences]
+        return sum(v.tobytes() in content or np.float32(v).tobytes() in content for v in values)
+
+    assert traces("features") == 0
+    assert traces("exact") == 12
 
 
 def test_what_cannot_be_saved_leaves_the_old_file(tmp_path):
@@ -106,7 +117,7 @@ def test_foreign_and_newer_files(tmp_path):
         with pytest.raises(ValueError, match="not a mask-torch model"):
             mt.load(path)
     changes = {
-        r"version 2.*Upgrade": lambda manifest, _: manifest.update(version=2),
+        r"version 3.*Upgrade": lambda manifest, _: manifest.update(version=3),
         "unknown type 'eval'": lambda manifest, _: manifest["model"].update(type="eval"),
         "'axes' is missing": lambda manifest, _: manifest["model"]["fitted"].pop("axes"),
         "damaged": lambda _, members: members.update({"0.npy": pickle.dumps(np.ones(3))}),

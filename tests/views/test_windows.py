@@ -6,13 +6,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mask_torch as mt
 from mask_torch.compute import budget
-from tests.estimators.helpers import waves
+from mask_torch.kernel import backends
+from tests.estimators.helpers import RELEASED, waves
 
 X, Y = waves(24, channels=1, shortest=100, longest=160)
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"normalize": False, "readout": "sum", "bidirectional": True}], ids=str
+    "settings", [RELEASED, {"normalize": False, "readout": "sum", "bidirectional": True}], ids=str
 )
 def test_windows_that_hold_every_sequence_whole_are_exact(settings):
     exact = mt.SequenceKernel(**settings, dtype="float64").fit_transform(X)
@@ -23,7 +24,7 @@ def test_windows_that_hold_every_sequence_whole_are_exact(settings):
 
 
 def test_more_windows_come_closer_to_the_exact_kernel():
-    exact = mt.SequenceKernel().fit_transform(X)
+    exact = mt.SequenceKernel(**RELEASED).fit_transform(X)
     errors = []
     for count in (4, 128):
         gram = mt.SequenceKernel(window=32, n_windows=count).fit_transform(X)
@@ -48,18 +49,18 @@ def test_the_work_is_linear_in_the_length(monkeypatch, caplog):
     kernel = mt.SequenceKernel(window=16, n_windows=64, progress=True)
     model = mt.RNTKClassifier(kernel=kernel).fit(X, Y)
     assert "Estimate" in caplog.text
-    cells, sums = [], mt.RNTK._sums
+    cells, sums = [], backends.cell_sums
 
-    def counted(rntk, x, y, pairing):
-        cells[-1] += len(x.features.values) * len(y.features.values)
-        return sums(rntk, x, y, pairing)
+    def counted(x, y, *rest):
+        cells[-1] += len(x.values) * len(y.values)
+        return sums(x, y, *rest)
 
     assert model.score(X, Y) == 1
-    monkeypatch.setattr(mt.RNTK, "_sums", counted)
+    monkeypatch.setattr(backends, "cell_sums", counted)
     for length in (2700, 27_000):
         cells.append(0)
         model.predict([np.sin(np.arange(length))])
-    assert cells[1] == 10 * cells[0]
+    assert cells[1] == 10 * cells[0] > 0
 
 
 @pytest.mark.parametrize(
