@@ -243,7 +243,7 @@ def _without_gaps(batch: Ragged, missing: str, names: Names) -> Ragged:
             known = np.flatnonzero(present[rows, channel])
             column = values[rows, channel]
             if len(known):
-                column[:] = np.interp(np.arange(len(column)), known, column[known])
+                column[:] = np.interp(np.arange(len(column), dtype=np.int64), known, column[known])
             elif missing == "mask":
                 column[:] = np.nan
             else:

@@ -178,8 +178,10 @@ def _missing_code(data: SequenceData) -> str | None:
         return None
     values = np.concatenate(data.sequences)
     for j, ends in enumerate(zip(np.fmin.reduce(values), np.fmax.reduce(values), strict=True)):
-        for code in (end for end in ends if _CODE.fullmatch(f"{end:.7g}")):
-            rest = values[:, j][np.isfinite(values[:, j]) & (values[:, j] != code)]
+        codes = [end for end in ends if _CODE.fullmatch(f"{end:.7g}")]
+        for code in codes:
+            others = [code, *(other for other in codes if abs(other) >= 999)]
+            rest = values[:, j][np.isfinite(values[:, j]) & ~np.isin(values[:, j], others)]
             with np.errstate(over="ignore"):
                 if len(rest) < 2 or not 0 < np.ptp(rest) < np.abs(rest - code).min() / 2:
                     continue

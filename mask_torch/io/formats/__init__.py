@@ -27,10 +27,9 @@ Content = Table | dict[str, Table] | SequenceData
 Reader = Callable[[Source, ReadOptions], Content]
 
 READERS: dict[str, Reader] = {
-    ".csv": read_words_or_numbers,
-    ".tsv": read_words_or_numbers,
-    ".txt": read_words_or_numbers,
-    ".dat": read_words_or_numbers,
+    **dict.fromkeys(
+        (".csv", ".tsv", ".psv", ".tab", ".txt", ".dat", ".data"), read_words_or_numbers
+    ),
     ".xlsx": read_excel,
     ".xlsm": read_excel,
     **dict.fromkeys((".parquet", ".pq"), read_parquet),

@@ -81,6 +81,7 @@ def read_tsf(source: Source, options: ReadOptions) -> Table:
     table = _table(
         list(zip(names, map(list, zip(*rows, strict=True)), strict=True)), numbers, ".tsf"
     )
+    table.padded = False
     table.declared["id"] = [j for j, a in enumerate(attributes) if a.kind == "string"][:1]
     table.declared["metadata"] = list(range(len(attributes)))
     return table

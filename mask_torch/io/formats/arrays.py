@@ -3,6 +3,7 @@
 An array of objects stands for a list: a MATLAB cell array, or one member of each HDF5 group.
 """
 
+import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -12,11 +13,13 @@ import pandas as pd
 from mask_torch.io.base.assemble import assemble, select
 from mask_torch.io.base.limits import check_bytes, check_shape
 from mask_torch.io.options import ReadOptions
+from mask_torch.io.tables.guess.names import role_of
 from mask_torch.io.tables.table import Table, as_text, frame_table
 from mask_torch.sequences.data import SequenceData, listing, quote
 
 Arrays = dict[str, np.ndarray]
 
+_HALF = re.compile(r"_?(train|test|val(?!ue))(?:ing|id|idation)?_?")
 _KEYS = {
     "values": ("x", "sequences", "data", "values", "series", "signals", "signal"),
     "label": ("y", "labels", "label", "targets", "target", "class", "classes"),
@@ -46,6 +49,8 @@ def from_arrays(arrays: Arrays, options: ReadOptions) -> SequenceData | Table:
     """An array "X", with "y", "ids" and so on beside it; or else one sequence an array."""
     if not arrays:
         raise ValueError("holds no named arrays")
+    if not options.sheet and (columns := _as_columns(arrays)):
+        return frame_table(pd.DataFrame(columns), "arrays as columns", options.decimal, first_row=0)
     keys = _find_keys(arrays, options)
     large = [name for name, array in arrays.items() if _holds_values(array)]
     rivals = [name for name in large if name not in keys.values()] or large
@@ -97,9 +102,12 @@ def _find_keys(arrays: Arrays, options: ReadOptions) -> dict[str, str]:
         elsewhere = role != "values" and (options.labels or options.name_pattern)
         if choice and choice not in list(arrays) and not elsewhere:
             raise ValueError(f"there is no array {quote(choice)} among {listing(list(arrays))}")
-        # What belongs to "train/X" lies beside it.
-        beside = PurePosixPath(keys.get("values", "")).parent
-        near = {n: PurePosixPath(n).name.lower() for n in arrays if _parent(n) == beside}
+        # What belongs to "train/X" lies beside it, and "y_train" goes with "X_train".
+        beside = _place(keys.get("values", ""))
+        near = {n: _bare(n) for n in arrays if _place(n) == beside}
+        if role == "values" and not any(name in known for name in near.values()):
+            alone = len({_place(n) for n in arrays if _bare(n) in known and _place(n)[1]}) == 1
+            near = {n: _bare(n) for n in arrays if alone and _place(n)[1]}
         found = [n for n in arrays if (near.get(n) in known if choice is None else n == choice)]
         if found:
             keys[role] = found[0]
@@ -110,8 +118,43 @@ def _parent(name: str) -> PurePosixPath:
     return PurePosixPath(name).parent
 
 
+def _place(name: str) -> tuple[PurePosixPath, str]:
+    """The group of an array, and the half of a data set that its name speaks of."""
+    half = _HALF.search(PurePosixPath(name).name.lower())
+    return _parent(name), half[1] if half else ""
+
+
+def _bare(name: str) -> str:
+    return _HALF.sub("", PurePosixPath(name).name.lower())
+
+
+def _as_columns(arrays: Arrays) -> dict[str, list] | None:
+    """Vectors that are the columns of a table: a row is a step, or holds a list a channel."""
+    if len({a.shape for a in arrays.values()}) > 1 or any(
+        a.ndim != 1 or a.dtype.names or _place(name) != _place("") for name, a in arrays.items()
+    ):
+        return None
+    lists = {name: a for name, a in arrays.items() if a.dtype == object}
+    if lists:
+        shapes = {tuple(map(np.shape, a)) for a in lists.values()}
+        fits = len(lists) > 1 and len(shapes) == 1 and {*map(len, shapes.pop())} == {1}
+        fits = fits and not any(role_of(name) == ("label", 0) for name in lists)
+    else:
+        fits = len(arrays) > 1 and any(role_of(name)[0] in ("id", "time") for name in arrays)
+        fits = fits and not all(role_of(name)[0] for name in arrays)
+    return (
+        {"id" if name == "ids" else name: list(a) for name, a in arrays.items()} if fits else None
+    )
+
+
 def _each(large: Arrays, arrays: Arrays, options: ReadOptions) -> SequenceData:
-    stacks = [name for name, a in large.items() if a.ndim > 2 or a.dtype.kind in "OV"]
+    stacks = [
+        name
+        for name, a in large.items()
+        if a.ndim > 2
+        or a.dtype.kind in "OV"
+        or (_place(name)[1] and _bare(name) in _KEYS["values"])
+    ]
     if stacks or len({array.ndim for array in large.values()}) != 1:
         raise ValueError(
             f"choose one of the arrays {listing(stacks or list(arrays))} with --sheet, and any "

@@ -73,6 +73,8 @@ def _find_header(top: list[str], source: Source, options: ReadOptions) -> tuple[
     for number, line in enumerate(top, 1):
         if options.header not in (None, number) or not any(map(str.isalpha, line[:200])):
             continue
+        if line.startswith("#") and not (options.encoder or options.header):
+            continue
         for sep in separators:
             names = [cell.strip(' "\r\n') for cell in line[:_HEADER_CHARACTERS].split(sep)]
             keys = list(map(plain, names))

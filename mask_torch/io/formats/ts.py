@@ -178,7 +178,7 @@ def _align_by_time(
     values = np.concatenate([values for _, values in channels])[:, None]
     keys = recorded_order(Times(keys, keys, kind), owner, options.repeats, where, warnings).keys
     steps = order_steps(owner, keys, values, options.repeats, where)
-    cuts = np.searchsorted(steps.groups, np.arange(1, len(channels)))
+    cuts = np.searchsorted(steps.groups, np.arange(1, len(channels), dtype=np.int64))
     times, columns = np.split(keys[steps.rows], cuts), np.split(steps.values[:, 0], cuts)
     sequences = []
     for start in range(0, len(channels), width):

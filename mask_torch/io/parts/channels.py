@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,8 @@ def side_by_side(parts: dict[str, SequenceData]) -> SequenceData:
     first = next(iter(parts.values()))
     if not all(is_numeric(s) for part in parts.values() for s in part.sequences):
         raise ValueError(f"{first.sources[0]}: only numbers can be joined as channels")
-    ordered = {name: _in_order_of(first, part, name) for name, part in parts.items()}
+    ordered = _matched(parts)
+    first = next(iter(ordered.values()))
     timed = all(part.times is not None for part in parts.values())
     sequences, times = [], []
     for i, name in enumerate(first.ids):
@@ -46,41 +48,89 @@ def side_by_side(parts: dict[str, SequenceData]) -> SequenceData:
     data = replace(first, sequences=sequences, channels=channels, named_channels=True)
     data.times = times or None
     for name, part in ordered.items():
-        if data.labels is None:
-            data.labels = part.labels
-        elif part.labels is not None and (other := part.labels != data.labels).any():
+        data.labels = _filled(data.labels, part.labels)
+        if (
+            part.labels is not None
+            and (other := _filled(part.labels, data.labels) != data.labels).any()
+        ):
             raise ValueError(
                 f"{part.sources[0]}: sequence {quote(first.ids[other.argmax()])} has another label "
                 f"in {quote(name)} than in {quote(next(iter(parts)))}; if the first column holds "
                 'values, use --label ""'
             )
-        data.groups = part.groups if data.groups is None else data.groups
-        data.metadata = part.metadata | data.metadata
+        data.groups = _filled(data.groups, part.groups)
+        data.metadata = data.metadata | {
+            key: _filled(data.metadata.get(key), column) for key, column in part.metadata.items()
+        }
     if data.step_labels and [*map(len, data.step_labels)] != [*map(len, sequences)]:
         raise ValueError(f"{first.sources[0]}: --step-labels needs the same times in each channel")
     data.notes = [note for part in parts.values() for note in part.notes]
-    data.warnings = [warning for part in parts.values() for warning in part.warnings]
+    data.warnings = [warning for part in ordered.values() for warning in part.warnings]
     return data
 
 
-def _in_order_of(first: SequenceData, part: SequenceData, name: str) -> SequenceData:
-    if first.named_sequences and part.named_sequences and first.ids != part.ids:
-        position = {own: i for i, own in enumerate(part.ids)}
-        if strays := sorted(set(first.ids) ^ set(position)):
+def _filled(texts: Any, others: Any) -> Any:
+    """One text a sequence, from `others` where `texts` has none. Either may be None."""
+    if texts is None or others is None:
+        return others if texts is None else texts
+    return np.where(texts == "", others, texts)
+
+
+def _matched(parts: dict[str, SequenceData]) -> dict[str, SequenceData]:
+    """The parts with the same sequences in the same order."""
+    first = next(iter(parts.values()))
+    if all(p.named_sequences for p in parts.values()) and any(
+        p.ids != first.ids for p in parts.values()
+    ):
+        holders: dict[str, tuple[SequenceData, int]] = {}
+        for name, part in parts.items():
+            if len(set(part.ids)) < len(part.ids):
+                raise ValueError(
+                    f"{part.sources[0]}: ids repeat, so they cannot match the channels"
+                )
+            if holders and holders.keys().isdisjoint(part.ids):
+                raise ValueError(
+                    f"{part.sources[0]}: {quote(name)} shares no id with the channels before it; "
+                    f"it has {listing(part.ids, 3)}, and they have {listing(list(holders), 3)}"
+                )
+            for i, own in enumerate(part.ids):
+                holders.setdefault(own, (part, i))
+        return {name: _with_all(part, holders, name) for name, part in parts.items()}
+    for name, part in parts.items():
+        if len(part.ids) != len(first.ids):
             raise ValueError(
-                f"{part.sources[0]}: {quote(name)} and the channel before it differ in the ids "
-                f"{listing(strays)}"
+                f"{part.sources[0]}: {quote(name)} has {count(len(part.ids), 'sequence')} but "
+                f"{first.sources[0]} has {len(first.ids):,}; if one file holds the labels, name "
+                "it with --labels"
             )
-        if len(position) == len(part.ids) == len(first.ids):
-            return part.take([position[own] for own in first.ids])
-        raise ValueError(f"{part.sources[0]}: ids repeat, so they cannot match the channels")
-    if len(part.ids) != len(first.ids):
-        raise ValueError(
-            f"{part.sources[0]}: {quote(name)} has {count(len(part.ids), 'sequence')} but "
-            f"{first.sources[0]} has {len(first.ids):,}; if one file holds the labels, name it "
-            "with --labels"
+    return parts
+
+
+def _with_all(
+    part: SequenceData, holders: dict[str, tuple[SequenceData, int]], name: str
+) -> SequenceData:
+    """`part` in the order of `holders`, with missing values for the sequences that it lacks."""
+    position = {own: i for i, own in enumerate(part.ids)}
+    whole = part.take([position.get(own, 0) for own in holders])
+    whole.ids = list(holders)
+    for k, (own, (holder, i)) in enumerate(holders.items()):
+        if own in position:
+            continue
+        steps = len(holder.sequences[i])
+        whole.sequences[k] = np.full((steps, len(part.channels)), np.nan)
+        if whole.times and holder.times:
+            whole.times[k] = holder.times[i]
+        if whole.step_labels:
+            whole.step_labels[k] = np.full(steps, "")
+        for column in (whole.labels, whole.groups, *whole.metadata.values()):
+            if column is not None:
+                column[k] = ""
+    if absent := [own for own in holders if own not in position]:
+        whole.warnings.append(
+            f"{part.sources[0]}: {quote(name)} lacks {listing(absent, 3)}, where it is read as "
+            "missing; use --missing mask"
         )
-    return part
+    return whole
 
 
 def _on_common_times(

@@ -16,13 +16,14 @@ from mask_torch.io.parts.channels import side_by_side
 from mask_torch.io.parts.files import blamed_on, read_file
 from mask_torch.io.parts.join import join, said_once
 from mask_torch.io.parts.patterns import NamePattern
-from mask_torch.io.parts.sources import uncompressed
+from mask_torch.io.parts.sources import is_archive, uncompressed
 from mask_torch.io.tables.read import read_table
 from mask_torch.sequences.data import SequenceData, count, listing
 
 _NOT_DATA = ("readme", "license", "licence")
 _SPLIT = re.compile(r"(?i)(train|test|val|valid|validation|dev|eval)(ing)?([ _-]?(set|data))?")
 _PART = re.compile(r"part[-.]\d|[0-9a-f]{32}-\d|.*-\d{5}-of-\d{5}")
+_AXIS = re.compile(r"(?i)(.*[ _-]|acc|gyro?|mag)?[xyz]|(ch|channel|dim)[ _-]?\d+")
 _PERSON = re.compile(
     r"(?i)(subject|subj|sub|participant|patient|person|user|speaker|[sp])[ _-]?\d+"
 )
@@ -51,6 +52,9 @@ def read_folder(root: PurePath, sources: list[Source], options: ReadOptions) -> 
             return finish(read_table(table, options), str(root), root.stem)
     if has_channel_files(options):
         parts = read_channel_files(files, options)
+    elif halves := _train_and_test(files):
+        options = replace(options, files="sequences")
+        files, parts = halves, {source.path: read_file(source, options) for source in halves}
     else:
         long = replace(options, layout=options.layout or "long")
         parts = {source.path: read_file(source, long) for source in files}
@@ -62,7 +66,11 @@ def read_folder(root: PurePath, sources: list[Source], options: ReadOptions) -> 
     if not _keep_ids(parts, options):
         for path, part in zip(paths, parts.values(), strict=True):
             _name_after(path, part)
-    remarks = _label_by_folder(paths, list(parts.values()), options)
+    # An archive's one top folder is the data set, and no class.
+    tops = {path.parts[0] for path in paths}
+    wrapped = is_archive(root) and len(tops) == 1 and all(path.parent.name for path in paths)
+    below = [PurePath(*path.parts[1:]) for path in paths] if wrapped else paths
+    remarks = _label_by_folder(below, list(parts.values()), options)
 
     data = join(list(parts.values()), options)
     names = [source.name for source in files]
@@ -91,6 +99,18 @@ def _is_one_table(root: PurePath, files: list[Source]) -> bool:
         all(path.parent.parts and all("=" in part for part in path.parent.parts) for path in paths)
         or all(not path.parent.parts and _PART.match(path.name) for path in paths)
     )
+
+
+def _train_and_test(files: list[Source]) -> list[Source]:
+    """A data set as the UCR and UEA archives publish it: two halves, in several formats."""
+    for suffix in (".ts", ".tsv", ".txt", ".arff"):
+        halves = [s for s in files if s.path.name.endswith((f"_TRAIN{suffix}", f"_TEST{suffix}"))]
+        names = {s.path.with_name(s.path.name.rpartition("_")[0]) for s in halves}
+        if len(halves) == 2 and len(names) == 1:
+            name = names.pop()
+            if all(s.path.parent == name.parent and s.path.name.startswith(name.name) for s in files):
+                return halves
+    return []
 
 
 def has_channel_files(options: ReadOptions) -> bool:
@@ -166,6 +186,8 @@ def _label_by_folder(
                 f"{taken}, not {listing(above, 3)} above them; choose with --name-pattern "
                 f"'{{label}}/{between}{{group}}{tail}' or '{{group}}/{between}{{label}}{tail}'"
             ]
+    if all(_AXIS.fullmatch(uncompressed(path).stem) for path in paths):
+        return [f"{taken}; if each folder holds the channels of one sequence, use --files channels"]
     if all(map(_SPLIT.fullmatch, names)) or all(map(_PERSON.fullmatch, names)):
         return [f"{taken}; if these are no classes, use --name-pattern '{{group}}/*'"]
     return []

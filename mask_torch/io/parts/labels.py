@@ -218,7 +218,8 @@ def _label_column(
     best = [j for j in ranks if ranks[j] == min(ranks.values())]
     if not best and data.labels is not None and len(free) != 1:
         return None
-    best = best or [j for j in free if not role_of(names[j])[0]] or free
+    if not best or ranks[best[0]] > 1:  # a "group" is the label no more surely than the others
+        best = [j for j in free if j in best or not role_of(names[j])[0]] or free
     if len(best) > 1:
         raise ValueError(
             f"any of the columns {listing([names[j] or str(j + 1) for j in best])} may be the "

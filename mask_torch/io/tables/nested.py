@@ -56,9 +56,10 @@ def _spells_lists(table: Table, j: int, options: ReadOptions) -> bool:
     cells = [c for c in table.frame[j].iloc[:20] if isinstance(c, str) and not is_missing(c)]
     several = [cell for cell in cells if not is_number(cell)]
     brackets = any(cell.lstrip().startswith("[") for cell in several)
-    if not several or (
-        not brackets and (2 * len(several) < len(cells) or role_of(table.names[j])[0])
-    ):
+    # Beside an "id", a "series" or a "sequence" may be the values.
+    second_id = role_of(table.names[j]) == ("id", 1) and "id" in map(plain, table.names[:j])
+    keyed = role_of(table.names[j])[0] and not second_id
+    if not several or (not brackets and (2 * len(several) < len(cells) or keyed)):
         return False
     roles = given_roles(table.names, replace(options, channels=None))
     lone = [c for c in several if re.fullmatch(r"\s*[\[({]+[^\s,]+,?[\])}]+\s*", c)]
@@ -133,7 +134,7 @@ def read_nested(table: Table, nested: list[int], options: ReadOptions) -> Sequen
         f"{table.note}, one sequence a record; {'; '.join(parts)}",
         channels=[names[j] for j in columns] if named else None,
         times=times,
-        padded=True,
+        padded=table.padded,
     )
     rest = [j for j in roles.free if j not in nested and not table.is_empty(j)]
     roles.metadata += [j for j in rest if not roles.variable and not is_index(names[j])]

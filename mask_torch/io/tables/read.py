@@ -2,7 +2,7 @@
 
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.guess.columns import guess_roles, settle_channels
-from mask_torch.io.tables.guess.hints import hint_for
+from mask_torch.io.tables.guess.hints import hint_for, repeated_header
 from mask_torch.io.tables.guess.layout import guess_layout, settle_steps
 from mask_torch.io.tables.long import read_long
 from mask_torch.io.tables.nested import list_columns, read_nested
@@ -22,6 +22,8 @@ def read_table(table: Table, options: ReadOptions) -> SequenceData:
     if nested:
         return read_nested(table, nested, options)
 
+    if again := repeated_header(table):
+        raise ValueError(again)
     whole = table.frame
     table.drop_rows(table.blank_rows())
     roles = guess_roles(table, options)

@@ -41,6 +41,7 @@ class Table:
     label_first: bool = False  # without a header, the format puts a label before the values
     na: Sequence[str] = ()  # what the user says stands for a missing value
     typed: bool = False  # cells may be any Python objects, such as lists
+    padded: bool = True  # missing values at the end of a list only fill it up
     declared: dict[str, list[int]] = field(default_factory=dict)  # columns by role, if marked
 
     @property

@@ -26,6 +26,7 @@ _MONTHS = "january february march april may june july august september october n
 _MONTH_NUMBERS = {name[:size]: k for k, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
 _HAS_YEAR = r"\d{4}|^\d\d?[ -][A-Za-z]+[ -]\d\d(?:$| )"
 _DOTTED_CLOCK = r"([01]?\d|2[0-4])[.h-]([0-5]\d)[.m-]([0-5]\d)s?"
+_DAY_END = r"[ T]+24:00(?::00)?$"
 _ZONE_NAME = r"(?<=[\dMm]) (?![AP]M)([A-Z]{3,4})(?= \d{4}$|$)"
 # Hours east of Greenwich. Some names serve several zones, which shifts a file's times all alike.
 _ZONES = dict(
@@ -59,7 +60,7 @@ def time_keys(
     """
     if (blank := column.isna().to_numpy()).any():
         raise ValueError(f"{where(int(blank.argmax()))}: {_MISSING}")
-    if column.dtype.kind in "iuf" and not _are_dates(column, date_order, part):
+    if column.dtype.kind in "iuf" and not are_dates(column, date_order, part):
         return _finite(column.to_numpy(), where), "numbers"
     if column.dtype.kind in "mM":
         return _typed(column)
@@ -82,7 +83,7 @@ def time_keys(
         keys = cells.to_numpy(dtype=np.int64)  # nanoseconds outgrow a float
     else:
         keys = _finite(to_numbers(cells, decimal, first_use), first_use)
-    if not _are_dates(pd.Series(keys), date_order, part):
+    if not are_dates(pd.Series(keys), date_order, part):
         return keys[codes], "numbers"
     width = 8 if keys.max() >= 10**6 else 6
     digits = pd.Series(keys.astype(np.int64)).astype(str).str.zfill(width)
@@ -101,16 +102,16 @@ def _typed(column: pd.Series) -> tuple[np.ndarray, str]:
     )
 
 
-def _are_dates(column: pd.Series, date_order: str | None, part: str) -> bool:
+def are_dates(column: pd.Series, date_order: str | None, part: str = "") -> bool:
     """Whether whole numbers are dates without separators, such as 31012024."""
-    if not 10_100 <= column.iloc[0] < 10**8:
+    if column.dtype.kind not in "iuf" or column.hasnans or not 10_100 <= column.iloc[0] < 10**8:
         return False
     numbers = pd.unique(column.to_numpy(dtype=np.float64))
     if (numbers != numbers.round()).any():
         return False
     orders = [date_order] if date_order else ["ymd", "dmy", "mdy"]
     if numbers.max() >= 10**6:
-        enough = date_order or part == "date" or len(numbers) > 3
+        enough = date_order or part == "date" or len(numbers) > 2
         return bool(enough) and any(_valid(numbers, order, 4) for order in orders)
     valid = [order for order in orders if _valid(numbers, order, 2)]
     if date_order or part != "date" or not valid:
@@ -161,6 +162,8 @@ def _text_keys(
         keys, kind = pd.to_timedelta(texts, errors="coerce"), "durations"
     elif re.match(_CLOCK, first):
         keys, kind = _clock(texts)
+    elif re.fullmatch(r"\d\d?h\d\d", first):
+        keys, kind = _clock(texts.str.replace("h", ":"))
     elif _is_dotted_clock(texts, part):
         keys, kind = _clock(texts.str.replace(_DOTTED_CLOCK, r"\1:\2:\3", regex=True))
     elif first.lower().rstrip(".") in _MONTH_NUMBERS:
@@ -217,6 +220,11 @@ def _months_and_years(texts: pd.Series, where: Where) -> pd.Series:
 
 
 def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.Series, str]:
+    if (day_ends := texts.str.contains(_DAY_END)).any():
+        instants, kind = _dates(
+            texts.str.replace(_DAY_END, " 00:00", regex=True), where, date_order
+        )
+        return instants + pd.to_timedelta(day_ends.astype(np.int64), unit="D"), kind
     if re.search(r"GMT[+-]\d", texts.iloc[0]):  # JavaScript's, whose sign dateutil would reverse
         texts = texts.str.replace(r"GMT([+-][\d:]+)(?: \(.*\))?$", r"\1", regex=True)
     if re.match(r"\d\d[A-Za-z]{3}\d{4}:", texts.iloc[0]):  # SAS's 01JAN2024:10:00:00

@@ -70,7 +70,7 @@ def _arrange(
     names = table.names
     names = [names[j] for j in columns]
     stems = [stem_of(name) for name in names]
-    as_written = np.arange(len(columns))[:, None]
+    as_written = np.arange(len(columns), dtype=np.int64)[:, None]
     if 2 * stems.count(None) >= len(stems) or "" in names:
         return as_written, None, None
     sizes = Counter(stems)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.guess.hints import id_hint, variable_hint
@@ -173,7 +174,7 @@ def _numbers_rows(head: Table, j: int, roles: Roles) -> bool:
         return False
     leading = all(is_index(before) for before in head.names[:j])
     if is_index(name) and (leading or name.startswith(("Unnamed: 0", "__"))):
-        distinct = not name and head.is_text(j) and head.distinct([j]) == len(head.frame)
+        distinct = head.is_text(j) and head.distinct([j]) == len(head.frame)
         return head.is_whole(j) or (distinct and bool(roles.id or roles.time))
     named = (name and COUNTER.fullmatch(plain(name))) or (
         leading and re.fullmatch(r"X(\.\d)?", name)
@@ -197,9 +198,19 @@ def _is_another_time(head: Table, j: int, roles: Roles, options: ReadOptions) ->
     order = np.argsort(read_times(head, roles.time, options).keys, kind="stable")
     groups = head.codes(roles.id)
     steps = changes(groups[order], values[order])
-    if may_be_measured(head.names[j]):  # a temperature may well rise throughout, but not evenly
-        return len(steps) > 0 and steps.min() > 0 and bool(np.allclose(steps, steps[0]))
+    if may_be_measured(head.names[j]):  # a temperature may well rise throughout, even evenly
+        counts = values.min() in (0, 1) and (steps == 1).all()
+        return len(steps) > 0 and steps.min() > 0 and bool(counts or values.min() > 1e5)
     return bool((steps >= 0).all() or (changes(groups, values) > 0).all())
+
+
+def _sets_the_range(columns: dict[int, np.ndarray], j: int) -> bool:
+    """Whether column j keeps changing, and each of its values has its own range in the other."""
+    codes, other = columns[j], next(values for k, values in columns.items() if k != j)
+    ranges = pd.Series(other).groupby(codes).agg(["min", "max"]).sort_values("min")
+    gaps, widths = ranges["min"] - ranges["max"].shift(), ranges["max"] - ranges["min"]
+    apart = gaps.max() > widths.median() > 0
+    return bool(apart and np.count_nonzero(np.diff(codes)) > len(codes) / 2)
 
 
 def _warn_of_channels(table: Table, head: Table, roles: Roles, options: ReadOptions) -> None:
@@ -207,6 +218,9 @@ def _warn_of_channels(table: Table, head: Table, roles: Roles, options: ReadOpti
     names, groups = table.names, head.codes(roles.id + roles.variable)[:10_000]
     columns = {j: v[:10_000] for j in roles.values[:50] if (v := head.floats(j)) is not None}
     steps = {j: changes(groups, values) for j, values in columns.items()}
+    # Few rows are evidence enough for a column that stands before the time, as counters do.
+    least = {j: 3 if j < max(roles.time, default=0) else 6 for j in steps}
+    counters = [j for j in steps if roles.time and _counts(head, j, roles, least[j])]
     steps = {j: own for j, own in steps.items() if len(own) > 3 and len(roles.values) > 1}
     rising = [j for j, own in steps.items() if (own > 0).all()]
     remarks = []
@@ -222,8 +236,7 @@ def _warn_of_channels(table: Table, head: Table, roles: Roles, options: ReadOpti
     if roles.chosen:
         table.warnings += remarks
         return
-    counters = [j for j in steps if roles.time and _counts(head, j, roles, least=6)]
-    if counters and len(counters) < len(steps):
+    if counters and len(counters) < len(columns):
         title = table.title(counters[0])
         remarks.append(
             f"column {title} counts the rows and is read as a channel; if it is none, "
@@ -239,12 +252,13 @@ def _warn_of_channels(table: Table, head: Table, roles: Roles, options: ReadOpti
     valued = any(VALUE.fullmatch(plain(names[j])) for j in columns)
     for j in columns if not roles.variable and len(columns) > 1 else ():
         named = VARIABLE.fullmatch(plain(names[j])) or role_of(names[j])[0] == "id"
-        coded = (named or (valued and len(columns) == 2)) and not VALUE.fullmatch(plain(names[j]))
         if (
-            coded
+            (named or len(columns) == 2)
             and j not in static
+            and not VALUE.fullmatch(plain(names[j]))
             and head.is_whole(j)
             and 1 < head.distinct([j]) <= len(head.frame) / 2
+            and (named or valued or _sets_the_range(columns, j))
         ):
             remarks.append(
                 f"column {table.title(j)} is read as a channel; {variable_hint(head, j, roles)}"

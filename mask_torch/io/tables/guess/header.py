@@ -107,7 +107,8 @@ def _guess(rows: list[Row], body: _Body, unit: str) -> int | None:
         if several and (body.wordiness(row) > 0.5 or (i < len(rows) - 1 and _names_roles(rows, i))):
             candidates.append(i)
         elif body.is_data(row):
-            if _numbers_steps(rows[i:], body, unit, above=bool(candidates)):
+            above = any(len(rows[k].cells) >= body.width for k in candidates)
+            if _numbers_steps(rows[i:], body, unit, above):
                 return i
             break
     else:  # no row is surely data, so the later candidates are data that cannot be read
@@ -118,12 +119,13 @@ def _guess(rows: list[Row], body: _Body, unit: str) -> int | None:
             candidates = [k for k in candidates if k < i]
             break
 
-    def merit(i: int) -> tuple[bool, int, int, int]:
+    def merit(i: int) -> tuple[bool, int, int, bool, int]:
         cells = {cell.strip() for cell in rows[i].cells[:_SAMPLE_CELLS]} - {""}
         names = [cell for cell in cells if cell[0] not in "(["]
         wide_enough = len(rows[i].cells) >= body.width
         varied = len(cells) > 2 or len(cells) == len(rows[i].cells)  # unlike "Ticker, A, A, A"
-        return varied, wide_enough + sum(bool(role_of(name)[0]) for name in names), len(names), i
+        roles = [rank for role, rank in map(role_of, names) if role]
+        return varied, wide_enough + len(roles), len(names), 0 in roles, i
 
     full = [i for i in candidates[-3:] if len(rows[i].cells) >= body.width]
     return max(full or candidates[-3:], key=merit, default=None)
@@ -146,10 +148,11 @@ def _numbers_steps(rows: list[Row], body: _Body, unit: str, above: bool) -> bool
     first, rest = rows[0], rows[1:21]
     if above or not rest or len(first.cells) < body.widest or not _counts(first.cells):
         return False
-    if any(_counts(row.cells) for row in rest):
+    years = _numbers(first.cells)[0] > 1900
+    if any(_counts(row.cells) and (not years or _numbers(row.cells)[0] > 1900) for row in rest):
         return False
     fractions = any(value % 1 for row in rest for value in _numbers(row.cells))
-    if fractions or not first.cells[0].strip() or _numbers(first.cells)[0] > 1900:
+    if fractions or not first.cells[0].strip() or years:
         return True
     raise ValueError(
         f"{unit} {first.number} may be data or may number the columns; "
@@ -166,7 +169,7 @@ def _counts(cells: list[str]) -> bool:
 def _is_caption(row: Row, below: Row, body: _Body) -> bool:
     if len(row.cells) == 1 < body.width and role_of(row.cells[0])[0] == "time":
         return True  # pandas names the index on a line of its own, below several header lines
-    if _is_units(row) and not _is_units(below) and not _numbers(row.cells):
+    if _is_units(row) and not _is_units(below) and {*_numbers(row.cells)} <= {1}:  # 1 is a ratio's
         return True
     if any(re.match(r"\s*[-+.]?\d", cell) for cell in row.cells) or body.wordiness(row) < 0.5:
         return False

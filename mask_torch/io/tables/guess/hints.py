@@ -36,6 +36,20 @@ def hint_for(
     )
 
 
+def repeated_header(table: Table) -> str | None:
+    """Words for the first row that spells the header again, as where files were concatenated."""
+    named = [(j, name) for j, name in enumerate(table.names) if name and not is_number(name)][:3]
+    if len(named) < 2 or any(table.frame[j].dtype.kind != "O" for j, _ in named):
+        return None
+    again = np.logical_and.reduce([table.frame[j].isin([name]) for j, name in named])
+    if not again.any():
+        return None
+    return (
+        f"{table.row(int(again.argmax()))}: the header stands here again; delete that row, or "
+        "give the parts as separate files"
+    )
+
+
 def variable_hint(head: Table, j: int, roles: Roles) -> str:
     others = [k for k in roles.values if k != j and not head.is_text(k)]
     value = [k for k in others if VALUE.fullmatch(plain(head.names[k]))][-1:] or others
@@ -92,6 +106,11 @@ def _for_text(head: Table, misfit: MisfitError, roles: Roles, layout: str) -> st
     if layout == "wide" and not roles.variable:
         keys = roles.id or [k for k in [roles.label] if k is not None]
         kinds = [k for k in columns if head.distinct(keys) < head.distinct([*keys, k]) == rows]
+        if head.header is None and keys == [0] and j == 2 == head.frame.shape[1] - 2:
+            return (
+                f"there is no header; if a row is one variable at one step, use --id {keys[0] + 1} "
+                f"--time {j} --variable {j + 1}; otherwise give the columns their roles by number"
+            )
         if keys and kinds:
             return (
                 f"if {head.title(kinds[0])} says which variable a row holds, use "
@@ -103,9 +122,14 @@ def _for_text(head: Table, misfit: MisfitError, roles: Roles, layout: str) -> st
             return _for_splitter(head, splits[0], roles)
         named = [k for k in kinds if VARIABLE.fullmatch(plain(head.names[k]))]
         valued = any(VALUE.fullmatch(plain(head.names[k])) for k in roles.values)
+        valued = valued or len(roles.values) == len(columns) + 1
         if named or (valued and not is_date(cell) and head.distinct(kinds[:1]) <= rows / 2):
-            first = variable_hint(head, (named or kinds)[0], roles)
-            return f"{first}; if it holds events, use --encoder symbols"
+            k = (named or kinds)[0]
+            return (
+                f"{variable_hint(head, k, roles)}; if it labels the steps, use --step-labels "
+                f"{_choice(head, [k])}; if it holds events, use --encoder symbols; if it is a "
+                f"remark, use --ignore {_choice(head, [k])}"
+            )
     shown = listing([head.names[k] or str(k + 1) for k in columns])
     which = "this column" if len(columns) == 1 else f"each of the columns {shown}"
     keep = "--step-labels" if kinds and layout != "wide" else "--metadata"
@@ -148,9 +172,9 @@ def _for_splitter(head: Table, j: int, roles: Roles) -> str:
         return f"{variable}; {own}"
     if role == "time" or finer:
         return f"{time}; {own}"
-    if role == "label":
-        return own
     valued = any(VALUE.fullmatch(plain(head.names[k])) for k in roles.values)
+    if role == "label" and not valued:
+        return own
     hints = [variable, own] if valued and not role else [own, variable]
     return "; ".join(hints if head.is_text(j) or role else [*hints, time])
 

@@ -51,7 +51,15 @@ def guess_layout(table: Table, roles: Roles, options: ReadOptions) -> str:
         return "long"
     if repeated:
         if series and len(numbered) > 3:
-            raise ValueError(f"its ids repeat, but its columns are numbered; {_CHOOSE}")
+            words = [j for j in roles.values if table.is_text(j)][:1]
+            variable = [
+                f"if {table.title(j)} says which variable a row holds, use "
+                f"--variable {table.title(j)}; otherwise "
+                for j in words
+            ]
+            raise ValueError(
+                f"its ids repeat, but its columns are numbered; {''.join(variable)}{_CHOOSE}"
+            )
         return "long"
     if (
         roles.id
@@ -178,7 +186,8 @@ def _leading_role(table: Table, j: int, roles: Roles, options: ReadOptions) -> s
     if table.label_first and (fractions or len(cells) < 6 or classes <= 0.8 * len(cells)):
         spread = np.nanmin(second[:, 0]) <= np.median(first) <= np.nanmax(second[:, 0])
         alike = not fractions and spread and 2 * classes >= len(set(second[:, 0]))
-        if len(cells) > 2 and (alike or (len(cells) > 5 and 2 * classes > len(cells))):
+        scattered = not fractions and classes == len(cells) and np.ptp(first) > 2 * classes
+        if scattered or (len(cells) > 2 and alike) or (5 < len(cells) < 2 * classes):
             table.warnings.append(
                 f"column 1 is taken as the label, but may be an id or the first value; "
                 f"say which with {settle}"
@@ -207,6 +216,13 @@ def _warn_of_rows(table: Table, roles: Roles, options: ReadOptions) -> None:
                 f"column {title} is taken as the label; if it says which variable a row holds, "
                 f"use --variable {title}"
             )
+    guessed_id = table.header is None and roles.id and not (options.id or options.layout)
+    if guessed_id and not roles.variable and head.distinct(roles.id) < len(head.frame):
+        label = "" if roles.label is None else f" --label {roles.label + 1}"
+        table.warnings.append(
+            "each row is read as a sequence, though the ids repeat; if a row is a step, use "
+            f"--id {roles.id[0] + 1}{label}, and name any column of times with --time"
+        )
     if roles.label is not None or options.label is not None or len(columns) < 2:
         return
     first, last = head.floats(columns[0]), head.floats(columns[-1])

@@ -68,7 +68,9 @@ _TIME_UNIT = re.compile(r"(?i)[mun\u03bc]?s(ecs?)?|seconds|min|h|hrs?|d|days|yrs
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[%°^].*|\w{1,5}(/\w{1,6})+|(?i:deg ?[a-z]?|degrees|volts|[dmyhs]{2,4}([-/.: ]"
     r"[dmyhs]{2,4})+)|[kMcmun\u03bch]?(m|g|l|L|V|A|W|Wh|Pa|bar|N|Nm|J|Hz|Ohm|rad|mol)[23]?|[KCF]|"
-    r"[mun\u03bc]T|rpm|bpm|mmHg|pp[mb]|psi|dB|lux|mph|kts|nmi|ft|px|a\.u\.|TS|RN|UTC"
+    r"[mun\u03bc]T|rpm|bpm|mmHg|pp[mb]|psi|dB|lux|mph|kts|nmi|ft|px|a\.u\.|TS|RN|UTC|"
+    r"(?i:(milli|centi|kilo|hecto)?(met(er|re)s?|grams?|bars?|pascals?|watts?|amps|newtons?)|knots|"
+    r"celsius|fahrenheit|kelvin|percent|(float|int)\d*|double|integer|string)|\d\d?[sdn]"
 )
 
 

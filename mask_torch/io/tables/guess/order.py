@@ -1,5 +1,6 @@
 """The order of the steps. Where a time only seems to fall, the order of recording stands."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,14 @@ from mask_torch.io.tables.table import Table
 from mask_torch.io.tables.times import CLOCK, MONTHS, STOPWATCH, ZONED, Where, time_keys
 
 _HOUR = 3600
+_KEPT = "the rows keep their order of recording"
 _SECONDS = {"doy": 86400, "day": 86400, "hour": _HOUR, "minute": 60, "second": 1, "ms": 1e-3}
 # What a count may start again after, by its name; any other may be a clock or a register.
 _CYCLES = {"quarter": (4,), "month": (12,), "week": (53,), "doy": (366,), "day": (7, 31, 366)}
 _CYCLES |= {"hour": (24, 2400), "minute": (60,), "second": (60, 86400), "ms": (1000, 2**16, 2**32)}
+# Dates as numbers, other than those that `time_keys` reads, and their fields from the coarsest.
+_NUMBERED_DATES = ("my", "dm", "dmyH", "mdyH", "dmyHM", "mdyHM", "dmyHMS", "mdyHMS")
+_FIELDS = {"y": (1900, 2100), "m": (1, 12), "d": (1, 31), "H": (0, 24), "M": (0, 59), "S": (0, 59)}
 _ANY_CYCLE = (24, 60, 2400, 3600, 2**16, 86400, 240_000, 604_800, 86_400_000, 2**32)
 
 
@@ -110,6 +115,13 @@ def recorded_order(
     if not (steps < 0).any():
         return times
 
+    for spelled in _as_calendar(keys) if times.kind == "numbers" else ():
+        if (np.diff(spelled[rows])[within] > 0).all() and (steps > 0).any():
+            warnings.append(
+                f"{where(int(rows[1:][steps < 0].min()))}: the time falls as a number but rises "
+                f"as a date; {_KEPT}"
+            )
+            return times._replace(keys=spelled)
     few = 3 * (steps < 0).sum() <= within.sum()
     if times.keys.dtype.kind == "M":
         cycles = [] if repeats in ("mean", "first", "last") else [(_HOUR * second, 0.0)]
@@ -123,7 +135,8 @@ def recorded_order(
         ordinary = steps[~jumps] if least else steps
         forward = 1 if (ordinary < 0).sum() <= (ordinary > 0).sum() else -1
         if times.keys.dtype.kind == "M":
-            jumps &= _as_summer_ends(times.keys[rows[1:]])
+            jumps &= forward * steps <= 0
+            jumps[jumps] = _as_summer_ends(times.keys[rows[1:][jumps]], repeats == "keep")
         back = forward * steps < 0
         wraps = jumps & (back | ((steps == 0) & (repeats == "keep")))
         if wraps.any() and (back & ~wraps).sum() <= 0.1 * within.sum():
@@ -133,7 +146,7 @@ def recorded_order(
             unwound[rows] = keys[rows] + forward * period * laps
             warnings.append(
                 f"{where(int(rows[1:][wraps].min()))}: the time falls, and is taken to start "
-                "again there, as a clock does; the rows keep their order of recording"
+                f"again there, as a clock does; {_KEPT}"
             )
             return times._replace(keys=unwound)
     if few or (times.kind in (CLOCK, STOPWATCH, MONTHS) and (steps > 0).any()):
@@ -142,6 +155,39 @@ def recorded_order(
             'by it; if they are in their order of recording, keep that with --time ""'
         )
     return times
+
+
+def explains_falls(
+    table: Table, columns: list[int], groups: np.ndarray, options: ReadOptions
+) -> bool:
+    """Whether `recorded_order` has a word of its own for the falls of this time."""
+    said: list[str] = []
+    recorded_order(read_times(table, columns, options), groups, options.repeats, str, said)
+    return bool(said)
+
+
+def _as_calendar(keys: np.ndarray) -> Iterator[np.ndarray]:
+    """Keys for each way in which all the numbers spell dates, as 31.01 and 012024 do."""
+    whole = keys.dtype.kind != "f" or not (keys % 1).any()
+    numbers = keys if whole else keys * 100
+    if (
+        not 100 < numbers.min() <= numbers.max() < 10**14
+        or np.ptp(numbers - numbers.round()) > 1e-6
+    ):
+        return
+    for form in _NUMBERED_DATES if whole else ("dm", "md"):
+        rest, fields = numbers.round().astype(np.int64), {}
+        for unit in reversed(form):
+            low, high = _FIELDS[unit]
+            rest, fields[unit] = np.divmod(rest, 10 ** len(str(high)))
+            if fields[unit].min() < low or fields[unit].max() > high:
+                break
+        else:
+            if not rest.any():
+                spelled = np.zeros(len(keys), dtype=np.int64)
+                for unit in (unit for unit in _FIELDS if unit in form):
+                    spelled = 100 * spelled + fields[unit]
+                yield spelled
 
 
 def _cycles(times: Times, keys: np.ndarray, second: int, few: bool) -> list[tuple[int, float]]:
@@ -159,8 +205,14 @@ def _cycles(times: Times, keys: np.ndarray, second: int, few: bool) -> list[tupl
     return [(period, least) for period in _CYCLES.get(part, _ANY_CYCLE) if high <= period]
 
 
-def _as_summer_ends(instants: np.ndarray) -> np.ndarray:
-    """Clocks go back in a weekend's night of the northern or the southern autumn."""
+def _as_summer_ends(instants: np.ndarray, any_day: bool) -> np.ndarray:
+    """Clocks go back in a weekend's night of the northern or the southern autumn.
+
+    A file of one night does not show whether its day or its month comes first, so both count.
+    """
     dates = pd.DatetimeIndex(instants)
-    night = (dates.hour <= 3) | (dates.hour == 23)
-    return np.asarray(night & (dates.dayofweek >= 5) & dates.month.isin([2, 3, 4, 9, 10, 11]))
+    turned = pd.DataFrame({"year": dates.year, "month": dates.day, "day": dates.month})
+    fits = np.full(len(dates), any_day)
+    for days in (dates, pd.DatetimeIndex(pd.to_datetime(turned, errors="coerce"))):
+        fits |= (days.dayofweek >= 5) & days.month.isin([2, 3, 4, 9, 10, 11])
+    return fits & ((dates.hour <= 3) | (dates.hour == 23))

@@ -12,11 +12,11 @@ from mask_torch.io.tables.guess.names import (
     proposed,
     role_of,
 )
-from mask_torch.io.tables.guess.order import read_times
+from mask_torch.io.tables.guess.order import explains_falls, read_times
 from mask_torch.io.tables.roles import Roles
 from mask_torch.io.tables.steps import changes
 from mask_torch.io.tables.table import Table
-from mask_torch.io.tables.times import is_clock, is_date
+from mask_torch.io.tables.times import are_dates, is_clock, is_date
 from mask_torch.sequences.data import listing
 
 _ORDER = list(CALENDAR)
@@ -29,13 +29,12 @@ def guess_time(head: Table, roles: Roles, options: ReadOptions, warnings: list[s
     parts = _parts(head, roles, options)
     dated = "date" in parts or {"year", "month", "day"} <= {*parts} or {"year", "doy"} <= {*parts}
     for rivals in proposed("time", names, roles.free):
-        sure = role_of(names[rivals[0]])[1] == 0
         weak = role_of(names[rivals[0]])[1] > 1 or all(may_be_measured(names[j]) for j in rivals)
         if weak and (dated or "time" in parts) and not {*rivals} <= {*parts.values()}:
             continue
         if len(rivals) > 1 and {*rivals} <= {*parts.values()}:
             return _completed(head, keys, rivals, parts, options)
-        fitting = [j for j in rivals if sure or _fits(head, j, keys, options, warnings)]
+        fitting = [j for j in rivals if _fits(head, j, keys, options, warnings)]
         fitting = [j for j in fitting if not may_be_measured(names[j])] or fitting
         if len(fitting) == 1 or (fitting and {*fitting} <= {*parts.values()}):
             return _completed(head, keys, fitting, parts, options)
@@ -45,7 +44,9 @@ def guess_time(head: Table, roles: Roles, options: ReadOptions, warnings: list[s
                 f"any of the columns {listing(shown)} may be the time; name one with --time, or "
                 f"use them together: --time {','.join(shown)!r}"
             )
-    return list(parts.values()) if dated or "time" in parts else []
+    if dated or "time" in parts:
+        return list(parts.values())
+    return _rising_beside_values(head, roles, warnings) if options.value else []
 
 
 def holds_dates(table: Table, j: int) -> bool:
@@ -69,7 +70,7 @@ def _parts(head: Table, roles: Roles, options: ReadOptions) -> dict[str, int]:
         j
         for j in free
         if named
-        and (not roles.chosen or is_index(names[j]))
+        and (not roles.chosen or options.value or is_index(names[j]))
         and not role_of(names[j])[0]
         and holds_dates(head, j)
         and not (len(head.frame) > 1 and roles.id and head.follows(j, roles.id))
@@ -135,30 +136,53 @@ def _ranks(head: Table, columns: list[int], options: ReadOptions) -> np.ndarray:
 
 
 def _fits(head: Table, j: int, keys: list[int], options: ReadOptions, warnings: list[str]) -> bool:
-    """Whether a column with a doubtful name, such as "T" or "period", behaves like a time."""
+    """Whether column j behaves like a time. The surer its name, the less that takes."""
     values, name, title = head.floats(j), head.names[j], head.title(j)
-    if values is None:
+    if values is None or are_dates(head.frame[j], options.date_order):
         return True
-    measured = may_be_measured(name)
+    measured, rank = may_be_measured(name), role_of(name)[1]
     if not np.isfinite(values).all():
         return not measured
-    steps = changes(head.codes(keys), values)
-    gaps = np.diff(np.unique(values))
+    groups = head.codes(keys)
+    steps, order = changes(groups, values), np.argsort(values, kind="stable")
+    gaps = changes(groups[order], values[order])
     even = len(gaps) < 2 or np.isclose(gaps, np.median(gaps), rtol=0.05).mean() > 0.6
     once = head.distinct([*keys, j]) > 0.95 * len(values)
     rising = (steps < 0).sum() <= 0.1 * len(steps)
-    if (rising and (not measured or even)) or (even and once and not measured):
+    # Rows that are in no order show it in their ids too, which neither stay nor take turns.
+    mixed = (~np.isin(np.diff(groups), (0, 1)) & (groups[1:] > 0)).mean() > 0.1 if len(steps) else 0
+    if measured:
+        start = np.bincount(groups[values == values.min()], minlength=groups.max() + 1).all()
+        certain, likely = rising and even and (start or len(gaps) > 20), rising or (even and start)
+    else:
+        certain = rising or (steps <= 0).all() or ((once or not rank) and (even or mixed))
+        likely = rank < 2 or head.is_whole(j) or plain(name) in ("t", "ts")
+    if certain:
         return True
-    counts = head.is_whole(j) or plain(name) in ("t", "ts") or role_of(name)[1] == 1
-    if rising or (even and once) or (counts and not measured):
-        if once and (measured or role_of(name)[1] > 1):
-            warnings.append(
-                f"column {title} is taken as the time and orders the steps; if it is a "
-                'measurement, use --time ""'
-            )
-        return True
+    if not likely:
+        warnings.append(
+            f"column {title} is read as a channel, since it does not rise from row to row; if it "
+            f"is the time, use --time {title}"
+        )
+    elif (once or not measured) and not explains_falls(head, [j], groups, options):
+        warnings.append(
+            f"column {title} is taken as the time and orders the steps; if it is a "
+            f'measurement, use --time ""' + (" and name it in --channels" if rank == 0 else "")
+        )
+    return bool(likely)
+
+
+def _rising_beside_values(head: Table, roles: Roles, warnings: list[str]) -> list[int]:
+    """Where a row holds one variable, the only other column that rises as its time would."""
+    series, found = head.codes(roles.id + roles.variable), []
+    for j in roles.free[:50]:
+        if (values := head.floats(j)) is not None and len(steps := changes(series, values)):
+            counter = (np.diff(values) == 1).all()
+            found += [j] * bool((steps > 0).all() and not counter and not is_index(head.names[j]))
+    if len(found) != 1:
+        return []
     warnings.append(
-        f"column {title} is read as a channel, since it does not rise from row to row; if it is "
-        f"the time, use --time {title}"
+        f"column {head.title(found[0])} is taken as the time; if it is none, name another "
+        'with --time, or use --time ""'
     )
-    return False
+    return found
