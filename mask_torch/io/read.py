@@ -131,7 +131,7 @@ def _contents(path: Path, options: ReadOptions) -> list[Source] | None:
 def _labels_source(
     contents: dict[Path, list[Source] | None], options: ReadOptions
 ) -> Source | None:
-    """The table of labels, whose path may also start from a folder or archive among the inputs."""
+    """The table of labels, whose path may also lie within a folder or archive of the input."""
     if options.labels is None:
         return None
     if not isinstance(options.labels, str | os.PathLike):
@@ -139,7 +139,8 @@ def _labels_source(
     path = Path(options.labels).expanduser()
     if not path.exists():
         for root, sources in contents.items():
-            if found := [source for source in sources or [] if source.path == root / path]:
+            below = [s for s in sources or [] if s.path.parts[-len(path.parts) :] == path.parts]
+            if len(found := [s for s in below if s.path == root / path] or below) == 1:
                 return found[0]
             if sources is None and (root.parent / path).is_file():
                 return file_source(root.parent / path)

@@ -16,7 +16,8 @@ from mask_torch.sequences.data import SequenceData, count, is_numeric, listing, 
 _TOTALS = ("total", "totals", "grand total", "sum")
 # What loggers and archives write for a missing value.
 _CODE = re.compile(
-    r"-?9{2,}(\.9+)?|-?(8{4,}|7{4,}|6999|7999|3276[78]|65535|[\d.]+e\+[23]\d)|-(1|2|9)0*|255"
+    r"-?(9{2,}(\.\d+)?|8{3,}|7{3,}|6999|7999|9998|3276[78]|65535|[\d.]+e\+[23]\d)"
+    r"|-([1259]0*|9\.9+|88|77|127)|255"
 )
 
 

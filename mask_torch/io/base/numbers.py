@@ -40,8 +40,10 @@ def is_missing(text: str) -> bool:
 
 
 def list_items(text: str) -> list[str]:
-    """The items of "[1.5, 2]", "(1.5 2)" or "1.5;2", as Python, NumPy or a database writes them."""
-    text = re.sub(r"np\.\w+\(|array\(|tensor\(|,\s*dtype=[\w.]+|[\[\](){}'\"]", " ", text).strip()
+    """The items of "[1.5, 2]", "(1.5 2)" or "1.5;2", as Python, NumPy, R or SQL writes them."""
+    text = re.sub(
+        r"np\.\w+\(|(array|tensor|\bc)\(|,\s*dtype=[\w.]+|[\[\](){}'\"]", " ", text
+    ).strip()
     mark = next((mark for mark in ";|" if mark in text), ",")
     decimal_commas = re.fullmatch(r"-?\d+,\d+ +-?\d+,\d+", " ".join(text.split(maxsplit=2)[:2]))
     return text.split() if decimal_commas or mark not in text else text.rstrip(mark).split(mark)

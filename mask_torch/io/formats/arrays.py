@@ -56,6 +56,7 @@ def from_arrays(arrays: Arrays, options: ReadOptions) -> SequenceData | Table:
     rivals = [name for name in large if name not in keys.values()] or large
     main = keys.pop("values", rivals[0] if len(rivals) == 1 else None)
     main = next(iter(arrays)) if len(arrays) == 1 else main
+    keys = _find_keys(arrays, replace(options, sheet=main)) | keys if main else keys
     keys = {role: key for role, key in keys.items() if key != main}
     if main is None:
         data: SequenceData | Table = _each({name: arrays[name] for name in large}, arrays, options)

@@ -1,6 +1,6 @@
 """Parquet, and Arrow's own files and streams (Feather), through pyarrow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import unquote
@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import pandas as pd
 
 from mask_torch.io.base.libraries import require, unreadable
-from mask_torch.io.base.limits import check_bytes
+from mask_torch.io.base.limits import check_bytes, check_columns
 from mask_torch.io.base.source import Source
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.table import Table, frame_table
@@ -85,30 +85,48 @@ def _as_table(table: Any, note: str, options: ReadOptions) -> Table:
     import pyarrow as pa
 
     with unreadable(note.split()[0]):
-        for j, field in reversed(list(enumerate(table.schema))):
-            if _is_list_of_records(field.type):  # a list for each field
-                lists = table[j].combine_chunks()
-                table = table.remove_column(j)
-                for inner in reversed(list(field.type.value_type)):
-                    values, empty = lists.values.field(inner.name), lists.is_null()
-                    column = type(lists).from_arrays(lists.offsets, values, mask=empty)
-                    table = table.add_column(j, inner.name, column)
-            elif isinstance(field.type, pa.FixedShapeTensorType):
-                shape, flat = field.type.shape, table[j].combine_chunks().storage
-                if len(shape) == 2 and field.type.permutation in (None, [0, 1]):
-                    rows = pa.FixedSizeListArray.from_arrays(flat.flatten(), shape[1])
-                    flat = pa.FixedSizeListArray.from_arrays(rows, shape[0])
-                elif len(shape) > 1:
-                    raise ValueError(f"a tensor in {field.name!r} is not (T,) or (T, m) by rows")
-                table = table.set_column(j, field.name, flat)
-        while any(pa.types.is_struct(field.type) for field in table.schema):
-            table = table.flatten()
+        pairs = zip(table.column_names, table.columns, strict=True)
+        flat = [each for name, column in pairs for each in _flattened(name, column)]
+        names, metadata = [name for name, _ in flat], table.schema.metadata
+        table = pa.Table.from_arrays([column for _, column in flat], names, metadata=metadata)
         # By default one null makes floats of a column: the label 1 of "1.0", and long ids collide.
         frame: pd.DataFrame = table.to_pandas(integer_object_nulls=True)
     return frame_table(frame, note, options.decimal, first_row=1)
 
 
-def _is_list_of_records(kind: Any) -> bool:
-    from pyarrow import types
+def _flattened(name: str, column: Any) -> Iterator[tuple[str, Any]]:
+    """Columns that pandas holds without loss: of single values, or of lists of them."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
 
-    return (types.is_list(kind) or types.is_large_list(kind)) and types.is_struct(kind.value_type)
+    kind, types = column.type, pa.types
+    if types.is_struct(kind):
+        for field, inner in zip(kind, column.flatten(), strict=True):
+            yield from _flattened(f"{name}.{field.name}", inner)
+    elif types.is_map(kind):
+        keys = pc.unique(_whole(column).keys)
+        check_columns(len(keys))
+        check_bytes(8 * len(keys) * len(column))
+        for key in keys:
+            yield from _flattened(f"{name}.{key}", pc.map_lookup(column, key, "last"))
+    elif (types.is_list(kind) or types.is_large_list(kind)) and types.is_struct(kind.value_type):
+        lists = _whole(column)
+        for field, inner in zip(kind.value_type, lists.values.flatten(), strict=True):
+            own = type(lists).from_arrays(lists.offsets, inner, mask=lists.is_null())
+            yield from _flattened(field.name, own)
+    elif isinstance(kind, pa.FixedShapeTensorType):
+        shape, flat = kind.shape, _whole(column).storage
+        if len(shape) == 2 and kind.permutation in (None, [0, 1]):
+            rows = pa.FixedSizeListArray.from_arrays(flat.flatten(), shape[1])
+            flat = pa.FixedSizeListArray.from_arrays(rows, shape[0])
+        elif len(shape) > 1:
+            raise ValueError(f"a tensor in {name!r} is not (T,) or (T, m) by rows")
+        yield name, flat
+    elif kind == pa.time64("ns"):  # Python's times of day end at microseconds
+        yield name, column.cast(pa.string())
+    else:
+        yield name, column
+
+
+def _whole(column: Any) -> Any:
+    return column.combine_chunks() if hasattr(column, "chunks") else column

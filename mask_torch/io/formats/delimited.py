@@ -60,7 +60,7 @@ def read_delimited(source: Source, options: ReadOptions) -> Table:
     sample = _head(dialect.rows(), SAMPLE_ROWS + (options.header or 0))
     if dialect.sep == " ":  # a comment sign is no column
         sample = [Row(n, ["# " + c[1], *c[2:]] if c[0] == "#" and c[1:] else c) for n, c in sample]
-    top = find_header(sample, options.header, "line")
+    top = find_header(sample, options, "line")
     body = [row.cells for row in sample if row.number >= top.start]
     _check_one_column(dialect, sample, top, options)
 
@@ -87,8 +87,8 @@ def read_delimited(source: Source, options: ReadOptions) -> Table:
             _check_points([row for row in sample if row.number >= top.start], numeric[:50])
         note = f"separated by {_SEPARATORS.get(dialect.sep, quote(dialect.sep))}"
         note = ("one column" if width == 1 else note) + (", decimal comma" * (decimal == ","))
-        first = source.suffix != ".csv"
-        return Table(frame, top.names, place, f"{note}, {top.note}", decimal, top.warnings, first)
+        table = Table(frame, top.names, place, f"{note}, {top.note}", decimal, top.warnings)
+        return replace(table, label_first=source.suffix != ".csv", layout=top.layout)
 
     try:
         return parse(max(len(top.names or []), *map(len, body)), options.decimal)

@@ -54,7 +54,7 @@ def read_excel(source: Source, options: ReadOptions) -> Table | dict[str, Table]
 def _table(frame: pd.DataFrame, sheet: str, options: ReadOptions) -> Table:
     if options.as_text:
         return Table(frame, None, lambda index: f"row {index + 1}", f"sheet {quote(sheet)}")
-    top = find_header(_sample(frame, SAMPLE_ROWS + (options.header or 0)), options.header, "row")
+    top = find_header(_sample(frame, SAMPLE_ROWS + (options.header or 0)), options, "row")
     # pandas gives "" for an empty cell, and NaN for any error, without saying which.
     if len(errors := np.argwhere(frame.isna().to_numpy()) + 1):
         top.warnings.append(
@@ -68,6 +68,7 @@ def _table(frame: pd.DataFrame, sheet: str, options: ReadOptions) -> Table:
         f"sheet {quote(sheet)}, {top.note}",
         options.decimal,
         top.warnings,
+        layout=top.layout,
     )
 
 

@@ -18,12 +18,14 @@ from mask_torch.io.parts.join import join, said_once
 from mask_torch.io.parts.patterns import NamePattern
 from mask_torch.io.parts.sources import is_archive, uncompressed
 from mask_torch.io.tables.read import read_table
-from mask_torch.sequences.data import SequenceData, count, listing
+from mask_torch.sequences.data import SequenceData, count, listing, quote
 
 _NOT_DATA = ("readme", "license", "licence")
 _SPLIT = re.compile(r"(?i)(train|test|val|valid|validation|dev|eval)(ing)?([ _-]?(set|data))?")
+_HALF = re.compile(r"(?i)_(train|test)$")
 _PART = re.compile(r"part[-.]\d|[0-9a-f]{32}-\d|.*-\d{5}-of-\d{5}")
 _AXIS = re.compile(r"(?i)(.*[ _-]|acc|gyro?|mag)?[xyz]|(ch|channel|dim)[ _-]?\d+")
+_LABELS = re.compile(r"(?i)^y($|_)|^ref|label|target|class|outcome|annotation|meta")
 _PERSON = re.compile(
     r"(?i)(subject|subj|sub|participant|patient|person|user|speaker|[sp])[ _-]?\d+"
 )
@@ -43,6 +45,18 @@ def data_files(sources: list[Source]) -> list[Source]:
 
 def read_folder(root: PurePath, sources: list[Source], options: ReadOptions) -> SequenceData:
     """Read the files below `root`. A file's id is its path there, and its label its own folder."""
+    try:
+        return _read_files(root, sources, options)
+    except ValueError as error:
+        paths = [source.path.relative_to(root) for source in data_files(sources)]
+        tables = [p for p in paths if _LABELS.search(uncompressed(p).stem)]
+        if options.labels or len(tables) != 1 or len(paths) < 2:
+            raise
+        name = quote(tables[0].as_posix())
+        raise ValueError(f"{error}. If {name} holds the labels, use --labels {name}") from None
+
+
+def _read_files(root: PurePath, sources: list[Source], options: ReadOptions) -> SequenceData:
     files = data_files(sources)
     if not files:
         raise ValueError(f"{root}: holds no file that ends in {', '.join(READERS)}")
@@ -84,6 +98,10 @@ def read_folder(root: PurePath, sources: list[Source], options: ReadOptions) -> 
             f"files with several sequences: {listing(several, 3)}; if each file holds one channel "
             "of them, use --files channels"
         )
+    elif len(paths) > 1 and options.files is None and not remarks and all(map(_is_axis, paths)):
+        remarks.append(
+            "the files are named like axes; if each holds one channel, use --files channels"
+        )
     if others := sorted({s.path for s in sources} - {s.path for s in files}):
         remarks.append(
             f"files that are left out: {listing([str(p.relative_to(root)) for p in others])}"
@@ -108,7 +126,9 @@ def _train_and_test(files: list[Source]) -> list[Source]:
         names = {s.path.with_name(s.path.name.rpartition("_")[0]) for s in halves}
         if len(halves) == 2 and len(names) == 1:
             name = names.pop()
-            if all(s.path.parent == name.parent and s.path.name.startswith(name.name) for s in files):
+            if all(
+                s.path.parent == name.parent and s.path.name.startswith(name.name) for s in files
+            ):
                 return halves
     return []
 
@@ -186,11 +206,15 @@ def _label_by_folder(
                 f"{taken}, not {listing(above, 3)} above them; choose with --name-pattern "
                 f"'{{label}}/{between}{{group}}{tail}' or '{{group}}/{between}{{label}}{tail}'"
             ]
-    if all(_AXIS.fullmatch(uncompressed(path).stem) for path in paths):
+    if all(map(_is_axis, paths)):
         return [f"{taken}; if each folder holds the channels of one sequence, use --files channels"]
     if all(map(_SPLIT.fullmatch, names)) or all(map(_PERSON.fullmatch, names)):
         return [f"{taken}; if these are no classes, use --name-pattern '{{group}}/*'"]
     return []
+
+
+def _is_axis(path: PurePath) -> bool:
+    return _AXIS.fullmatch(_HALF.sub("", uncompressed(path).stem)) is not None
 
 
 def _printable(name: str) -> str:

@@ -16,7 +16,7 @@ from mask_torch.io.base.source import Source
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.parts.files import blamed_on, read_content
 from mask_torch.io.parts.sources import uncompressed
-from mask_torch.io.tables.guess.names import is_index, role_of
+from mask_torch.io.tables.guess.names import is_index, plain, role_of
 from mask_torch.io.tables.table import Table
 from mask_torch.sequences.data import SequenceData, count, listing, quote
 
@@ -192,9 +192,12 @@ def _by_position(data: SequenceData, names: list[str], rows: Rows) -> list[list[
             f"such as {quote(data.ids[0])}; name the column of ids with --id"
         )
     if len(rows) != len(data.ids):
+        by_row = not one_file and all(len(sequence) == len(rows) for sequence in data.sequences)
         raise ValueError(
             f"has {count(len(rows), 'label')} for {count(len(data.ids), 'sequence')}, and no ids "
             "to match them by"
+            + "; if each file holds one channel, with a row a sequence, use --files channels"
+            * by_row
         )
     return list(rows)
 
@@ -214,6 +217,7 @@ def _label_column(
     free = [
         j for j, name in enumerate(names) if j not in taken and not (any(names) and is_index(name))
     ]
+    free = [j for j in free if plain(names[j]) != "groupid"] or free
     ranks = {j: role_of(names[j])[1] for j in free if role_of(names[j])[0] == "label"}
     best = [j for j in ranks if ranks[j] == min(ranks.values())]
     if not best and data.labels is not None and len(free) != 1:

@@ -13,6 +13,7 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from itertools import accumulate
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
@@ -42,21 +43,31 @@ def is_archive(path: PurePath) -> bool:
 
 def decompressed(source: Source) -> Source:
     """What a compressed file holds, in memory. Any other file is returned as it is."""
-    suffix = ".gz" if source.suffix == ".tgz" else source.suffix
-    if suffix not in COMPRESSIONS:
+    if (suffix := _compression(source)) is None:
         return source
-    size = 0
+    size = _unpacked_size(source)
     with source.open() as packed, COMPRESSIONS[suffix](packed) as stream:
-        while True:  # these formats state no size, so it is counted before any memory is taken
-            with unreadable(suffix):
-                block = len(stream.read(2**22))
-            size += block
-            check_unpacked(size)
-            if not block:
-                break
-        stream.seek(0)
         content = stream.read()
     return Source(source.name, source.path.with_suffix(""), size, partial(io.BytesIO, content))
+
+
+def _compression(source: Source) -> str | None:
+    suffix = ".gz" if source.suffix == ".tgz" else source.suffix
+    return suffix if suffix in COMPRESSIONS else None
+
+
+def _unpacked_size(source: Source) -> int:
+    """These formats state no size, so it is counted before any memory is taken."""
+    if (suffix := _compression(source)) is None:
+        return source.size
+    size = 0
+    with source.open() as packed, COMPRESSIONS[suffix](packed) as stream:
+        while True:
+            with unreadable(suffix):
+                block = len(stream.read(2**22))
+            if not block:
+                return size
+            check_unpacked(size := size + block)
 
 
 def folder_sources(folder: Path, above: frozenset[Path] = frozenset()) -> list[Source]:
@@ -85,6 +96,8 @@ def archive_sources(source: Source) -> list[Source]:
         if path.parts and not any(part.startswith(_LITTER) and part != ".." for part in path.parts):
             member = Source(os.path.join(source.name, path), source.path / path, size, io.BytesIO)
             sources.append(replace(member, open=partial(_open_member, read, source.suffix)))
+    for total in accumulate(map(_unpacked_size, sources)):  # members may be compressed again
+        check_unpacked(total)
     return sorted(sources, key=lambda member: [natural(part) for part in member.path.parts])
 
 

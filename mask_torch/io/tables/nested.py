@@ -73,11 +73,9 @@ def _spells_lists(table: Table, j: int, options: ReadOptions) -> bool:
 def _spelled(cell: object) -> object:
     if not isinstance(cell, str) or is_missing(cell):
         return None
-    inner = (
-        re.findall(r"[\[({]([^\[\]{}]*)[\]}]", cell[1:])
-        if re.match(r"\s*[\[{]\s*[\[{]", cell)
-        else []
-    )
+    bare = re.sub(r"np\.\w+\(([^()]*)\)|array\((\[[^()]*\])[^()]*\)", r"\1\2", cell).strip()
+    deep = re.match(r"[\[({]\s*[\[({]", bare)
+    inner = re.findall(r"[\[({]([^\[\](){}]*)[\])}]", bare[1:]) if deep else []
     rows = [list(map(str.strip, list_items(text))) for text in inner or [cell]]
     return rows if inner else rows[0]
 

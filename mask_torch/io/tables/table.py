@@ -39,6 +39,7 @@ class Table:
     decimal: str | None = None
     warnings: list[str] = field(default_factory=list)
     label_first: bool = False  # without a header, the format puts a label before the values
+    layout: str | None = None  # what the header shows of it
     na: Sequence[str] = ()  # what the user says stands for a missing value
     typed: bool = False  # cells may be any Python objects, such as lists
     padded: bool = True  # missing values at the end of a list only fill it up

@@ -17,7 +17,7 @@ _ISO = r"\d{4}-\d\d-\d\d"
 _ZONED = r".*\d:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])? ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)"
 _DATE = r"^(\d{1,4})([./-]) ?(\d{1,2})[./-] ?(\d{4}|\d\d?)(?:,?[ T]+(\S.*))?$"
 _EAST_ASIAN = r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일] *"
-_CLOCK = r"(?i)^(\d+):(\d\d)(?::(\d\d))?([.,]\d+)?(?:\s*([ap])\.?m\.?)?$"
+_CLOCK = r"(?i)^(\d+):(\d\d)(?::(\d\d))?([.,]\d+|:\d{3})?(?:\s*([ap])\.?m\.?)?$"
 _MONTH = r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _SPELLED = rf"(?i)(?:\d\d?\.?[ -])?(?:{_MONTH[4:]})[a-z]*\.?[ -]\d.*"
 _YEAR_MONTH = r"\d{4}-\d\d(?:$|-\d\d)"
@@ -26,6 +26,7 @@ _MONTHS = "january february march april may june july august september october n
 _MONTH_NUMBERS = {name[:size]: k for k, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
 _HAS_YEAR = r"\d{4}|^\d\d?[ -][A-Za-z]+[ -]\d\d(?:$| )"
 _DOTTED_CLOCK = r"([01]?\d|2[0-4])[.h-]([0-5]\d)[.m-]([0-5]\d)s?"
+_DOTTED_END = r"(?<=\d\d)[ _T-](\d\d?)[.h-](\d\d)[.m-](\d\d)s?(\.\d+)?$"
 _DAY_END = r"[ T]+24:00(?::00)?$"
 _ZONE_NAME = r"(?<=[\dMm]) (?![AP]M)([A-Z]{3,4})(?= \d{4}$|$)"
 # Hours east of Greenwich. Some names serve several zones, which shifts a file's times all alike.
@@ -77,7 +78,7 @@ def time_keys(
     if inferred == "timedelta":
         return pd.to_timedelta(cells).to_numpy()[codes], "durations"
     if not any(is_number(str(cell)) for cell in cells.iloc[:2]):
-        keys, kind = _text_keys(cells.astype(str).str.strip(), first_use, date_order, part)
+        keys, kind = _text_keys(_unquoted(cells), first_use, date_order, part)
         return keys[codes], kind
     if inferred == "integer" and cells.abs().max() < 2**63:
         keys = cells.to_numpy(dtype=np.int64)  # nanoseconds outgrow a float
@@ -91,6 +92,11 @@ def time_keys(
     texts = digits.str.replace(rf"(\d{{{year}}})(\d\d)(\d+)", r"\1/\2/\3", regex=True)
     keys, kind = _text_keys(texts, first_use, date_order, "date")
     return keys[codes], kind
+
+
+def _unquoted(cells: pd.Series) -> pd.Series:
+    texts = cells.astype(str).str.strip()
+    return texts.str.strip("'[]") if texts.iloc[0][:1] in ("'", "[") else texts
 
 
 def _typed(column: pd.Series) -> tuple[np.ndarray, str]:
@@ -229,8 +235,8 @@ def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.S
         texts = texts.str.replace(r"GMT([+-][\d:]+)(?: \(.*\))?$", r"\1", regex=True)
     if re.match(r"\d\d[A-Za-z]{3}\d{4}:", texts.iloc[0]):  # SAS's 01JAN2024:10:00:00
         texts = texts.str.replace(":", " ", n=1)
-    if re.search(f" {_DOTTED_CLOCK}$| \\d\\d?\\.\\d\\d$", texts.iloc[0]):
-        texts = texts.str.replace(f" {_DOTTED_CLOCK}$", r" \1:\2:\3", regex=True)
+    if re.search(rf"{_DOTTED_END}| \d\d?\.\d\d$", texts.iloc[0]):
+        texts = texts.str.replace(_DOTTED_END, r" \1:\2:\3\4", regex=True)
         texts = texts.str.replace(r"(?<=\d) (\d\d?)\.(\d\d)$", r" \1:\2", regex=True)
     if texts.iloc[0].endswith("]"):  # Java's +01:00[Europe/Paris]
         texts = texts.str.replace(r"\[[\w/]+\]$", "", regex=True)
@@ -310,7 +316,7 @@ def _clock(texts: pd.Series) -> tuple[pd.Series, str]:
     parts = texts.str.extract(_CLOCK)
     hours, minutes = parts[0].astype(float), parts[1].astype(float)
     hours = hours.mask(parts[4].notna(), hours % 12 + 12 * parts[4].isin(["p", "P"]))
-    fraction = parts[3].fillna("0").str.replace(",", ".").astype(float)
+    fraction = parts[3].fillna("0").str.replace("[,:]", ".", regex=True).astype(float)
     # A stopwatch's "59:58.5" is minutes and seconds. "59:58" sorts alike either way.
     stopwatch = parts[2].isna() & (
         parts[3].notna().any() if parts[2].isna().all() else parts[3].notna()

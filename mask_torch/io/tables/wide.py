@@ -81,9 +81,14 @@ def _arrange(
             return as_written, None, None
         odd = stems.index(None if None in sizes else min(sizes, key=sizes.__getitem__))
         title = table.title(columns[odd])
+        variable = (
+            f"if it says which variable a row holds, use --variable {title}; otherwise "
+            if not options.variable and 1 < table.distinct([columns[odd]]) < len(table.frame)
+            else ""
+        )
         raise ValueError(
-            f"column {title} is not named like the steps beside it; use --ignore {title}, give "
-            "it a role with --id or --label, or name the steps with --channels"
+            f"column {title} is not named like the steps beside it; {variable}give it a role with "
+            f"--id or --label, use --ignore {title}, or name the steps with --channels"
         )
 
     def where(i: int) -> str:

@@ -167,7 +167,7 @@ def test_npz_with_labels_ids_lengths_and_channel_names(tmp_path):
     data = read(path)
     assert (data.ids, labels(data), values(data)) == (["a", "b"], ["1", "2"], [[1, 2], [3]])
     assert (data.channels, "'rate'" in data.warnings[0]) == (["v"], True)
-    np.savez(path, X_train=np.ones((2, 3)), y_train=[4, 5])
+    np.savez(path, X_train=np.ones((2, 3)), y_train=[4, 5], X_test=np.ones((1, 3)))
     with pytest.raises(ValueError, match="--sheet"):
         read(path)
     assert labels(read(path, sheet="X_train", label="y_train")) == ["4", "5"]

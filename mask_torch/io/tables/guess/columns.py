@@ -161,7 +161,7 @@ def _why_no_channel(table: Table, head: Table, j: int, roles: Roles, options: Re
     if role in ("id", "label") and table.follows(j, roles.id):
         roles.metadata.append(j)
         return "it describes whole sequences, and is kept beside them"
-    if role == "id" and sure and head.distinct([j]) == len(head.frame):
+    if role == "id" and sure and _all_differ(head, j):
         return "it numbers the rows"
     if roles.variable and table.is_text(j) and head.follows(j, roles.variable):
         return "it describes the variables"
@@ -176,10 +176,16 @@ def _numbers_rows(head: Table, j: int, roles: Roles) -> bool:
     if is_index(name) and (leading or name.startswith(("Unnamed: 0", "__"))):
         distinct = head.is_text(j) and head.distinct([j]) == len(head.frame)
         return head.is_whole(j) or (distinct and bool(roles.id or roles.time))
-    named = (name and COUNTER.fullmatch(plain(name))) or (
-        leading and re.fullmatch(r"X(\.\d)?", name)
-    )
+    by_r = leading and re.fullmatch(r"X(\.\d)?", name)  # what R calls the old row names
+    if by_r and 0 < j < min(roles.id + roles.time, default=0) and _all_differ(head, j):
+        return True
+    named = by_r or (name and COUNTER.fullmatch(plain(name)))
     return bool(named) and _counts(head, j, roles, least=2)
+
+
+def _all_differ(head: Table, j: int) -> bool:
+    """Whether column j gives each row a name or a whole number of its own."""
+    return (head.is_text(j) or head.is_whole(j)) and head.distinct([j]) == len(head.frame)
 
 
 def _counts(head: Table, j: int, roles: Roles, least: int) -> bool:
@@ -223,6 +229,8 @@ def _warn_of_channels(table: Table, head: Table, roles: Roles, options: ReadOpti
     counters = [j for j in steps if roles.time and _counts(head, j, roles, least[j])]
     steps = {j: own for j, own in steps.items() if len(own) > 3 and len(roles.values) > 1}
     rising = [j for j, own in steps.items() if (own > 0).all()]
+    if 0 in columns and len(columns) > 1 and columns[0][0] in (0, 1):
+        rising = rising or [0] * _counts(head, 0, roles, least=2)
     remarks = []
     if not roles.time and options.time is None:
         if rising:

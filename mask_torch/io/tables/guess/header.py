@@ -6,8 +6,10 @@ from itertools import accumulate, pairwise
 from statistics import median_low
 from typing import NamedTuple
 
+from mask_torch.io.base.columns import parts_of
 from mask_torch.io.base.numbers import is_list, is_missing, is_number
-from mask_torch.io.tables.guess.names import is_unit, role_of
+from mask_torch.io.options import ReadOptions
+from mask_torch.io.tables.guess.names import is_unit, role_of, stem_of
 from mask_torch.io.tables.times import is_date
 from mask_torch.sequences.data import quote
 
@@ -25,17 +27,19 @@ class Top(NamedTuple):
     start: int  # the number of the first row of data
     note: str
     warnings: list[str]
+    layout: str | None  # if the header shows it
 
 
-def find_header(sample: list[Row], header: int | None, unit: str) -> Top:
-    """Read the top of a table. `header` is the user's choice; `unit` is "line" or "row"."""
+def find_header(sample: list[Row], options: ReadOptions, unit: str) -> Top:
+    """Read the top of a table. `unit` is "line" or "row"."""
     rows = [Row(number, _trimmed(cells)) for number, cells in sample]
     rows = [row for row in rows if row.cells]
     if not rows:
         raise ValueError("is empty")
-    body = _Body(rows)
+    body, header, layout = _Body(rows), options.header, None
     if header is None:
         at = _guess(rows, body, unit)
+        at = _naming_keys(rows, options) if at is None else at
     else:
         at = next((i for i, row in enumerate(rows) if row.number == header), None)
         if header and at is None:
@@ -62,13 +66,32 @@ def find_header(sample: list[Row], header: int | None, unit: str) -> Top:
             names = _stacked([row.cells for row in layers], body)
             note = f"header on {unit}s {layers[0].number} to {layers[-1].number}"
             skipped = [row for row in skipped if row not in layers]
+            # "x" below "sensor1" and "sensor2" is a channel, though its name is now numbered.
+            lowest = layers[-1] if len(layers[-1].cells) > 1 else layers[-2]
+            layout = "long" if all(stem_of(cell) is None for cell in lowest.cells) else None
+        elif at and _names_a_level(rows[at - 1].cells, names, data):
+            names[0] = ""
         if _has_row_names(names, data):
             names.insert(0, "")
     warnings = [
         f"{unit} {row.number} is taken as a caption: {quote(' '.join(row.cells))}"
         for row in skipped[:3]
     ]
-    return Top(names, rows[first].number, note, warnings)
+    return Top(names, rows[first].number, note, warnings, layout)
+
+
+def _naming_keys(rows: list[Row], options: ReadOptions) -> int | None:
+    """The first row that holds a name which the user gave for the id, time or variable."""
+    keys = (options.id, options.time, options.variable)
+    wanted = {name for key in keys for name in parts_of(key, []) if not name[:1].isdigit()} - {""}
+    return next((i for i, row in enumerate(rows) if wanted & {*map(str.strip, row.cells)}), None)
+
+
+def _names_a_level(above: list[str], names: list[str], data: list[list[str]]) -> bool:
+    """Whether the first name is that of the header's last level, and stands above row numbers."""
+    level = len(above) == len(names) > 2 and len({*above[1:]}) < len(above) - 1 and all(above)
+    counts = [cells[0].strip() for cells in data] == [str(i) for i in range(len(data))]
+    return level and counts and not role_of(names[0])[0]
 
 
 class _Body:

@@ -1,13 +1,14 @@
 """Why the cells contradict their roles. A hint names the cause, and following it loses no data."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from mask_torch.io.base.numbers import is_missing, is_number
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.guess.names import VALUE, VARIABLE, calendar_parts, plain, role_of
-from mask_torch.io.tables.guess.order import read_times
+from mask_torch.io.tables.guess.order import KEPT, read_times, word_on_falls
 from mask_torch.io.tables.roles import Roles
 from mask_torch.io.tables.steps import changes
 from mask_torch.io.tables.table import MisfitError, Table
@@ -95,6 +96,10 @@ def _for_text(head: Table, misfit: MisfitError, roles: Roles, layout: str) -> st
     bare = [re.sub(r"^[<>~=\s]+|[^\d\s]*\s*$", "", text).strip() for text in words or [cell]]
     if all(map(is_number, bare)) and not is_date(cell):
         return "write the column's values as bare numbers, without units or other marks"
+    if (glued := re.fullmatch(r"[-+\d.]+([:;|])[-+\d.]+", cell)) and not is_date(cell):
+        return f"the cell holds two values; part them, or use --sep {glued[1]!r}"
+    if pair := _id_and_variable(head, roles, layout):
+        return pair
     if layout == "long" and not roles.id and _splitters(head, roles, [j]):
         return _for_splitter(head, j, roles)
     if not head.is_text(j) or (len(words) <= 2 and len(words) < len(texts)):
@@ -137,6 +142,21 @@ def _for_text(head: Table, misfit: MisfitError, roles: Roles, layout: str) -> st
         f"give {which} a role with --id, --time or --label, keep it with {keep}, use --ignore "
         f"{_choice(head, columns)}, or name the channels with --channels; to read words, use "
         "--encoder symbols or text"
+    )
+
+
+def _id_and_variable(head: Table, roles: Roles, layout: str) -> str | None:
+    """For a long table without an id, whose rows it takes two columns of words to tell apart."""
+    words = [k for k in roles.values[:50] if head.is_text(k)][:2]
+    if layout != "long" or roles.id or roles.variable or not roles.time or len(words) < 2:
+        return None
+    apart = [head.distinct(roles.time + own) for own in (words[:1], words[1:], words)]
+    if apart[2] < 1.5 * max(apart[:2]):
+        return None
+    own, variable = sorted(words, key=lambda k: bool(VARIABLE.fullmatch(plain(head.names[k]))))
+    return (
+        f"{variable_hint(head, variable, roles)} --id {_choice(head, [own])}; if the two columns "
+        f"together tell sequences apart, use --id {_choice(head, words)}"
     )
 
 
@@ -187,6 +207,12 @@ def _for_repeats(head: Table, roles: Roles, options: ReadOptions) -> str:
     times = read_times(head, roles.time, options).keys
     steps = changes(head.codes(roles.id + roles.variable), np.unique(times, return_inverse=True)[1])
     apart = "if these are different sequences, name the columns that tell them apart with --id"
+    series = head.codes(roles.id + roles.variable)
+    if word_on_falls(head, roles.time, series, replace(options, repeats="keep")).endswith(KEPT):
+        return (
+            "if the clock starts again there, as at midnight or when summer time ends, keep the "
+            f"order of recording with --repeats keep; {apart}"
+        )
     doubtful = options.time is None and role_of(head.names[roles.time[0]])[1] > 1
     if doubtful and 4 * (steps < 0).sum() > len(steps) > 3:
         return f'if {head.title(roles.time[0])} is no time but a channel, use --time ""; {apart}'
@@ -196,4 +222,7 @@ def _for_repeats(head: Table, roles: Roles, options: ReadOptions) -> str:
             f'if the time starts again there, keep the order of the rows with --time ""{ignore}; '
             f"{apart}; if the row is a correction, use --repeats last"
         )
-    return f"{apart}, and otherwise choose --repeats keep, mean, first or last"
+    return (
+        f"{apart}; if each row is a step, use --repeats keep; if both measure one step, merge "
+        "them with --repeats mean, first or last"
+    )

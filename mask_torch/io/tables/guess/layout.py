@@ -34,6 +34,8 @@ def guess_layout(table: Table, roles: Roles, options: ReadOptions) -> str:
         return "long"
     if roles.variable:
         return "long" if repeated or options.value or len(roles.values) == 1 else "wide"
+    if table.layout and (repeated or not roles.id):
+        return table.layout
     if table.header is None:
         if repeated or table.frame.shape[1] == 1:
             return "long"

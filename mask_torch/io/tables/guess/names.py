@@ -131,8 +131,10 @@ def stem_of(name: str) -> str | None:
     """What is left of a step's name without its number: "x" of "x_12", "" of a date, else None."""
     if is_number(name) or is_date(name):
         return ""
-    match = NUMBERED.fullmatch(name)
-    return (match[1].strip(" _.-[(") + match[3].strip(" _.])")) if match else None
+    if not (match := NUMBERED.fullmatch(name)):
+        return None
+    before = re.sub(r"^\d{4} \[", "", match[1])  # the year twice, as in "2019 [YR2019]"
+    return before.strip(" _.-[(") + match[3].strip(" _.])")
 
 
 def proposed(role: str, names: Sequence[str], columns: Iterable[int]) -> list[list[int]]:

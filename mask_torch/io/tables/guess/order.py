@@ -13,13 +13,18 @@ from mask_torch.io.tables.table import Table
 from mask_torch.io.tables.times import CLOCK, MONTHS, STOPWATCH, ZONED, Where, time_keys
 
 _HOUR = 3600
-_KEPT = "the rows keep their order of recording"
+KEPT = "the rows keep their order of recording"
 _SECONDS = {"doy": 86400, "day": 86400, "hour": _HOUR, "minute": 60, "second": 1, "ms": 1e-3}
 # What a count may start again after, by its name; any other may be a clock or a register.
 _CYCLES = {"quarter": (4,), "month": (12,), "week": (53,), "doy": (366,), "day": (7, 31, 366)}
 _CYCLES |= {"hour": (24, 2400), "minute": (60,), "second": (60, 86400), "ms": (1000, 2**16, 2**32)}
-# Dates as numbers, other than those that `time_keys` reads, and their fields from the coarsest.
-_NUMBERED_DATES = ("my", "dm", "dmyH", "mdyH", "dmyHM", "mdyHM", "dmyHMS", "mdyHMS")
+# Dates as numbers, other than those that `time_keys` reads, by the factor that makes them whole;
+# and their fields from the coarsest.
+_NUMBERED_DATES = {
+    1: ("my", "dm", "dmyH", "mdyH", "dmyHM", "mdyHM", "dmyHMS", "mdyHMS"),
+    100: ("dm", "md"),
+    10_000: ("my",),
+}
 _FIELDS = {"y": (1900, 2100), "m": (1, 12), "d": (1, 31), "H": (0, 24), "M": (0, 59), "S": (0, 59)}
 _ANY_CYCLE = (24, 60, 2400, 3600, 2**16, 86400, 240_000, 604_800, 86_400_000, 2**32)
 
@@ -119,7 +124,7 @@ def recorded_order(
         if (np.diff(spelled[rows])[within] > 0).all() and (steps > 0).any():
             warnings.append(
                 f"{where(int(rows[1:][steps < 0].min()))}: the time falls as a number but rises "
-                f"as a date; {_KEPT}"
+                f"as a date; {KEPT}"
             )
             return times._replace(keys=spelled)
     few = 3 * (steps < 0).sum() <= within.sum()
@@ -146,7 +151,7 @@ def recorded_order(
             unwound[rows] = keys[rows] + forward * period * laps
             warnings.append(
                 f"{where(int(rows[1:][wraps].min()))}: the time falls, and is taken to start "
-                f"again there, as a clock does; {_KEPT}"
+                f"again there, as a clock does; {KEPT}"
             )
             return times._replace(keys=unwound)
     if few or (times.kind in (CLOCK, STOPWATCH, MONTHS) and (steps > 0).any()):
@@ -157,25 +162,28 @@ def recorded_order(
     return times
 
 
-def explains_falls(
+def word_on_falls(
     table: Table, columns: list[int], groups: np.ndarray, options: ReadOptions
-) -> bool:
-    """Whether `recorded_order` has a word of its own for the falls of this time."""
+) -> str:
+    """What `recorded_order` would say of this time. It ends in `KEPT` if no row is moved."""
     said: list[str] = []
     recorded_order(read_times(table, columns, options), groups, options.repeats, str, said)
-    return bool(said)
+    return "".join(said)
 
 
 def _as_calendar(keys: np.ndarray) -> Iterator[np.ndarray]:
-    """Keys for each way in which all the numbers spell dates, as 31.01 and 012024 do."""
-    whole = keys.dtype.kind != "f" or not (keys % 1).any()
-    numbers = keys if whole else keys * 100
-    if (
-        not 100 < numbers.min() <= numbers.max() < 10**14
-        or np.ptp(numbers - numbers.round()) > 1e-6
-    ):
+    """Keys for each way in which all the numbers spell dates, as 31.01 and 01.2024 do."""
+    if not 1 < keys.min() <= keys.max() < 10**14:
         return
-    for form in _NUMBERED_DATES if whole else ("dm", "md"):
+    for scale, forms in _NUMBERED_DATES.items():
+        numbers = keys * scale
+        if np.abs(numbers - numbers.round()).max() < 1e-6:
+            yield from _in_forms(numbers, forms)
+            return
+
+
+def _in_forms(numbers: np.ndarray, forms: tuple[str, ...]) -> Iterator[np.ndarray]:
+    for form in forms:
         rest, fields = numbers.round().astype(np.int64), {}
         for unit in reversed(form):
             low, high = _FIELDS[unit]
@@ -184,7 +192,7 @@ def _as_calendar(keys: np.ndarray) -> Iterator[np.ndarray]:
                 break
         else:
             if not rest.any():
-                spelled = np.zeros(len(keys), dtype=np.int64)
+                spelled = np.zeros(len(numbers), dtype=np.int64)
                 for unit in (unit for unit in _FIELDS if unit in form):
                     spelled = 100 * spelled + fields[unit]
                 yield spelled

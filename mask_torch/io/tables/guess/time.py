@@ -12,7 +12,7 @@ from mask_torch.io.tables.guess.names import (
     proposed,
     role_of,
 )
-from mask_torch.io.tables.guess.order import explains_falls, read_times
+from mask_torch.io.tables.guess.order import KEPT, read_times, word_on_falls
 from mask_torch.io.tables.roles import Roles
 from mask_torch.io.tables.steps import changes
 from mask_torch.io.tables.table import Table
@@ -164,12 +164,14 @@ def _fits(head: Table, j: int, keys: list[int], options: ReadOptions, warnings: 
             f"column {title} is read as a channel, since it does not rise from row to row; if it "
             f"is the time, use --time {title}"
         )
-    elif (once or not measured) and not explains_falls(head, [j], groups, options):
+        return False
+    said = word_on_falls(head, [j], groups, options)
+    if (once or not measured) and not (said.endswith(KEPT) or (said and not rank)):
         warnings.append(
             f"column {title} is taken as the time and orders the steps; if it is a "
             f'measurement, use --time ""' + (" and name it in --channels" if rank == 0 else "")
         )
-    return bool(likely)
+    return True
 
 
 def _rising_beside_values(head: Table, roles: Roles, warnings: list[str]) -> list[int]:
