@@ -4,17 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from mask_torch.compute.linear import Linear
 from mask_torch.encoders.base import Encoder
 from mask_torch.estimators.core.landmarks import basis_of
-from mask_torch.estimators.core.method import KernelMethod, opened
+from mask_torch.estimators.core.method import KernelMethod, mixture_of, opened
 from mask_torch.estimators.core.space import Basis, Index, LowRank
 from mask_torch.estimators.core.training import Footprint, Training
 from mask_torch.sequences.data import SequenceData
-from mask_torch.sequences.ragged import Ragged
 from mask_torch.solvers.search import Neighbors, in_features
 from mask_torch.views.features import FeatureMixture
-from mask_torch.views.mixture import Mixture
+from mask_torch.views.partners import of_partners, pair_work
 
 
 def encoder_of(model: KernelMethod) -> Encoder | None:
@@ -44,19 +42,13 @@ def pair_shares(
         return []
     rows, places = np.unique(np.ravel(pairs), return_inverse=True)
     mixture, x = opened(model, data.take(rows), None)
-    found = _shares(mixture.quiet(), x[places], x[places.reshape(-1, 2)[:, ::-1].ravel()])
+    partners = places.reshape(-1, 2)[:, ::-1].ravel()
+    order = np.argsort(places, kind="stable")
+    in_order = of_partners(mixture.quiet(), x, places[order], partners[order])
+    found = [in_order[place] for place in np.argsort(order)]
     return list(zip(found[::2], found[1::2], strict=True))
 
 
-def _shares(mixture: Mixture, x: Ragged, partners: Ragged) -> list[np.ndarray]:
-    """Of each sequence of x in its kernel with its partner."""
-    found, step = [], 256 if isinstance(mixture, FeatureMixture) else 8
-    for top in range(0, len(x), step):
-        some, others = x[top : top + step], partners[top : top + step]
-        if isinstance(mixture, FeatureMixture):
-            kernel = Linear(None, mixture.encode(others).T, np.zeros(len(some)))
-        else:
-            kernel = Linear(others, np.eye(len(some)), np.zeros(len(some)))
-        shares, _ = kernel.shares(mixture, some, np.arange(len(some)))
-        found += np.split(shares, some.starts[1:])
-    return found
+def work_of_pairs(model: KernelMethod, steps: np.ndarray) -> np.ndarray:
+    """About the cells (P,) that `pair_shares` takes, for pairs of lengths (P, 2)."""
+    return pair_work(mixture_of(model), steps)

@@ -4,13 +4,14 @@ import html
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from mask_torch.estimators.inspection import encoder_of, neighbors_under, pair_shares
+from mask_torch.estimators.inspection import encoder_of, neighbors_under, pair_shares, work_of_pairs
 from mask_torch.plots.inputs import Shown, as_data
 from mask_torch.plots.page.neighbors import N_NEIGHBORS, Neighbors, choose_pairs
 from mask_torch.plots.page.render import render_page
@@ -144,8 +145,9 @@ def explore(
         neighbors = Neighbors(*neighbors_under(model, data, min(N_NEIGHBORS, len(points) - 1)))
         classes = as_texts(given["label"]) if "label" in given else None
         held = {(min(i, j), max(i, j)) for i, j in wanted.tolist()}
-        chosen = sorted(held.union(choose_pairs(neighbors, shown.lengths, classes)))
-        shares = dict(zip(chosen, pair_shares(model, data, chosen) if chosen else [], strict=True))
+        work = partial(work_of_pairs, model)
+        chosen = sorted(held.union(choose_pairs(neighbors, shown.lengths, classes, work)))
+        shares = dict(zip(chosen, pair_shares(model, data, chosen), strict=True))
     return MapPage(
         render_page(
             points,

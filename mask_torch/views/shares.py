@@ -33,7 +33,7 @@ def of_features(
             (term.view, term.shares_along(batch, math.sqrt(weight) * block, mixture.runtime))
             for term, weight, block in blocks
         )
-        return _on_input(batch.grid, parts, even)
+        return on_input(batch.grid, parts, even)
 
     with limit_threads(mixture.runtime.threads):
         shares = np.concatenate(over_slices(split, x))
@@ -48,7 +48,7 @@ def of_pairs(
     even, constants, sides = np.zeros(len(x)), np.zeros(len(x)), [(columns, weights)]
     if mixture.centre is not None:
         # c rho(x) rho(r) = sum of w_v (k_v(x, r) - mean k_v(x, anchors)) + (offset + rho(r)^2) / 2
-        own, radii = (np.array(side.radius.cpu()) for side in (mixture.encode(x), columns))  # type: ignore[union-attr]
+        own, radii = (side.radius.cpu().numpy() for side in (mixture.encode(x), columns))  # type: ignore[union-attr]
         constants, weights = weights.sum(axis=1) / 2, weights / (2 * np.outer(own, radii))
         even, count = weights @ (mixture.centre.offset + radii**2) / 2, len(mixture.centre.anchors)
         towards = np.outer(-weights.sum(axis=1) / count, np.ones(count))
@@ -59,10 +59,10 @@ def of_pairs(
         for term, weight, code in zip(mixture.terms, mixture.weights, codes.terms, strict=True)
     )
     with limit_threads(mixture.runtime.threads):
-        return _on_input(batch.grid, parts, even), constants
+        return on_input(batch.grid, parts, even), constants
 
 
-def _on_input(grid: Grid, parts: Iterable[tuple[View, np.ndarray]], even: np.ndarray) -> np.ndarray:
+def on_input(grid: Grid, parts: Iterable[tuple[View, np.ndarray]], even: np.ndarray) -> np.ndarray:
     """Spread each prepared step's share evenly over the input steps that it was made from."""
     changes = np.zeros(len(grid.positions) + 2)  # from one input step's share to the next one's
     for view, shares in parts:

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from mask_torch.plots.page import columns, neighbors, steps
 from mask_torch.plots.page.neighbors import Neighbors, choose_pairs, stay_near
 from mask_torch.plots.page.render import render_page
 from mask_torch.plots.scales import Scale, fit_scale
+from mask_torch.sequences.recording import Recording
 from tests.estimators.helpers import waves
 
 X, Y = waves(24, shortest=20)
@@ -131,9 +133,10 @@ def test_neighbours_that_stay_near():
 def test_pairs_of_unlike_labels_come_first_and_long_ones_do_not_take_the_budget(monkeypatch):
     monkeypatch.setattr(neighbors, "MAX_PAIRS", 2)
     found = nearest(np.c_[[0, 1, 10, 12, 20, 23]], 2)
-    assert choose_pairs(found, np.full(6, 9), None) == [(4, 5), (2, 3)]
-    assert choose_pairs(found, np.full(6, 9), list("abcccc")) == [(0, 1), (4, 5)]
-    assert choose_pairs(found, np.r_[9, 9, 9, 9, 70_000, 70_000], None) == [(2, 3), (0, 1)]
+    choose = partial(choose_pairs, found, work=lambda steps: steps.prod(axis=1))
+    assert choose(np.full(6, 9), None) == [(4, 5), (2, 3)]
+    assert choose(np.full(6, 9), list("abcccc")) == [(0, 1), (4, 5)]
+    assert choose(np.r_[9, 9, 9, 9, 70_000, 70_000], None) == [(2, 3), (0, 1)]
 
 
 @pytest.mark.parametrize("uneven", [False, True])
@@ -177,3 +180,29 @@ def test_the_limits_on_size_hold_and_are_announced(monkeypatch, uneven):
 )
 def test_a_scale_fits_its_amounts(values, scale):
     assert fit_scale(values) == scale
+
+
+def encoded_input(kind, text_model):
+    """Six inputs whose length is counted in this unit, and their encoder."""
+    rng = np.random.default_rng(0)
+    if kind == "letter":
+        return ["".join(rng.choice(list("ACGT"), 20 + i)) for i in range(6)], "auto"
+    if kind == "word":
+        words = ["the", "cats", "dog", "sat", "ran"]
+        return [" ".join(rng.choice(words, 3 + i)) for i in range(6)], mt.TextTokens(text_model)
+    tones = [np.sin(np.arange(1600 + 200 * i) * (0.3 + 0.1 * i)) for i in range(6)]
+    return [Recording(tone, 8000) for tone in tones], "auto"
+
+
+@pytest.mark.parametrize("step_landmarks", [None, 32])
+@pytest.mark.parametrize("unit", ["letter", "word", "second"])
+def test_encoded_input_has_a_share_for_each_step_shown(unit, step_landmarks, text_model):
+    inputs, encoder = encoded_input(unit, text_model)
+    kernel = mt.SequenceKernel(encoder=encoder, step_landmarks=step_landmarks)
+    data = contents(mt.explore(inputs, mt.RNTKPCA(kernel=kernel)).html)
+    assert data["columns"]["length"]["unit"] == unit
+    shares, shown = data["shares"], np.diff((data["tokens"] or data["curves"])["starts"])
+    assert len(shares["pairs"]) == 6 * 5
+    assert_array_equal(np.diff(shares["starts"]), shown[shares["pairs"]])
+    distances = mt.RNTKNeighbors(5, kernel=kernel).fit(inputs).kneighbors()[0]
+    assert_allclose(data["neighbors"]["distances"], distances.ravel(), atol=1e-3)

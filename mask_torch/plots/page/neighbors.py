@@ -1,6 +1,6 @@
 """The kernel's neighbours on the page: how many the map keeps near, and which pairs to explain."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ N_NEIGHBORS = 10
 
 # The pairs whose steps' shares the page holds. Two limits bound the work, and one the bytes.
 MAX_PAIRS = 2000
-MAX_CELLS = 50_000_000
+MAX_CELLS = 2_000_000_000
 MAX_SHARES = 2_000_000
 
 Shares = Mapping[tuple[int, int], tuple[np.ndarray, np.ndarray]]
@@ -43,12 +43,16 @@ def stay_near(points: np.ndarray, indices: np.ndarray, count: int) -> np.ndarray
 
 
 def choose_pairs(
-    neighbors: Neighbors, lengths: np.ndarray, labels: Collection[Any] | None
+    neighbors: Neighbors,
+    lengths: np.ndarray,
+    labels: Collection[Any] | None,
+    work: Callable[[np.ndarray], np.ndarray],
 ) -> list[tuple[int, int]]:
     """The pairs (i, j), i < j, that fit the limits above, in the order that people ask about them.
 
     First come the nearest neighbours, then the second nearest, and so on. Within a rank, pairs of
     unlike labels come first, and then the more distant. On a small map all other pairs follow.
+    `work` gives the cells (P,) that pairs of some lengths (P, 2) take.
     """
     size, count = neighbors.indices.shape
     rows, others = np.repeat(np.arange(size), count), neighbors.indices.ravel()
@@ -59,11 +63,11 @@ def choose_pairs(
     if size * (size - 1) // 2 <= MAX_PAIRS:
         pairs = np.r_[pairs, np.transpose(np.triu_indices(size, 1))]
     steps = lengths.astype(np.int64)[pairs]
-    pairs = pairs[steps.prod(axis=1) <= MAX_CELLS // 2][: 2 * MAX_PAIRS]
-    pairs = pairs[np.sort(np.unique(pairs, axis=0, return_index=True)[1])][:MAX_PAIRS]
-    steps = lengths.astype(np.int64)[pairs]
-    fits = (steps.prod(axis=1).cumsum() <= MAX_CELLS) & (steps.sum(axis=1).cumsum() <= MAX_SHARES)
-    return [(i, j) for i, j in pairs[fits].tolist()]
+    cells = work(steps)
+    kept = np.flatnonzero(cells <= MAX_CELLS // 2)[: 2 * MAX_PAIRS]
+    kept = kept[np.sort(np.unique(pairs[kept], axis=0, return_index=True)[1])][:MAX_PAIRS]
+    fits = (cells[kept].cumsum() <= MAX_CELLS) & (steps[kept].sum(axis=1).cumsum() <= MAX_SHARES)
+    return [(i, j) for i, j in pairs[kept[fits]].tolist()]
 
 
 def pack_neighbors(neighbors: Neighbors, near: np.ndarray) -> dict[str, Any]:
