@@ -1,12 +1,15 @@
 """Who runs the pieces of a job: this process, or the workers of a Dask cluster."""
 
 import logging
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, nullcontext
 from itertools import starmap
 from typing import Any
 
+import mask_torch
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.views.mixture import Mixture
 
@@ -30,16 +33,22 @@ class Local:
 
 
 class Cluster(Local):
-    """Data travels inside tasks. The scheduler keeps those, so it can replace a lost worker's."""
+    """Data travels inside tasks. The scheduler keeps those, so it can replace a lost worker's.
+
+    It could not replace scattered data, which only workers hold.
+    """
 
     def __init__(self, mixture: Mixture, client: Any) -> None:
         self.client = client
+        _check_installations(client)
         self.mixture = self.share(identity, mixture.quiet().run_as(threads=1))
 
     def share(self, function: Callable[..., Any], *args: Any) -> Any:
         # A slice of a tensor would be pickled with the whole of its storage.
         own = [a.clone() if isinstance(a, Ragged) else a for a in args]
-        return self.client.submit(function, *own, pure=False)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.submit(_run, mask_torch.__version__, function, *own, pure=False)
 
     def map(self, function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
         if not self.client.nthreads():
@@ -65,12 +74,50 @@ def workers_for(mixture: Mixture) -> Iterator[Local]:
     scheduler = mixture.runtime.scheduler
     if scheduler is None:
         yield Local(mixture)
-    elif not isinstance(scheduler, str):
-        yield Cluster(mixture, scheduler)
-    else:
-        try:
-            from distributed import Client
-        except ImportError as error:
-            raise ImportError("a scheduler needs Dask: install mask-torch[dask]") from error
-        with Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
+        return
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise ImportError("a scheduler needs Dask: install mask-torch[dask]") from error
+    connection = nullcontext(scheduler)
+    if isinstance(scheduler, str):
+        connection = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    try:
+        with connection as client:
             yield Cluster(mixture, client)
+    except KilledWorker as error:
+        raise ConnectionError(
+            "one Dask worker after another died on the same piece of work. They may lack memory "
+            "or mask-torch: see their logs. If they are only pre-empted, raise Dask's setting "
+            "distributed.scheduler.allowed-failures"
+        ) from error
+    except CancelledError as error:
+        raise ConnectionError(
+            f"the Dask scheduler was lost, or the work was cancelled there ({error})"
+        ) from error
+
+
+def _check_installations(client: Any) -> None:
+    """Dask compares only its own packages, and the scheduler unpickles tasks as the workers do."""
+    found = client.get_versions(packages=["mask_torch"])
+    # A checkout on the path has no recorded version, here or there.
+    if (own := found["client"]["packages"]["mask_torch"]) is not None:
+        places = {"the Dask scheduler": found["scheduler"]}
+        places |= {f"the Dask worker {name}": theirs for name, theirs in found["workers"].items()}
+        for place, versions in places.items():
+            _require_release(own, versions["packages"]["mask_torch"], place)
+
+
+def _run(release: str, function: Callable[..., Any], *args: Any) -> Any:
+    """A worker may join after the job has begun, so each task checks it too."""
+    _require_release(release, mask_torch.__version__, "a Dask worker")
+    return function(*args)
+
+
+def _require_release(own: str, theirs: str | None, place: str) -> None:
+    if theirs != own:
+        has = "no mask-torch" if theirs is None else f"mask-torch {theirs}"
+        raise ValueError(
+            f"{place} has {has}, and this machine has {own}: install the same release on the "
+            "scheduler and every worker, and restart them"
+        )

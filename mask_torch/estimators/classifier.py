@@ -48,6 +48,8 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
         alpha_: the chosen penalty.
         loo_score_: the weighted leave-one-out accuracy at that penalty. With features it is
             measured on 1,024 of the training sequences at most.
+        loo_balanced_score_: the same with all classes counting alike, which is their mean recall.
+            It is None in a model that release 0.1 saved.
 
     Examples:
         >>> X = [np.sin(np.arange(n) / period) for period in (1, 6) for n in (40, 50, 60)]
@@ -169,7 +171,7 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
 
     def _store(self, classes: np.ndarray, training: Training, solved: ridge.Solved) -> Self:
         members, weights = solved.targets > 0, solved.weights
-        if np.ptp(weights) > 1e-9 * weights.max():
+        if solved.weighted:
             sharpness, bias = calibration.sharpness_and_bias(solved.held_out, members, weights)
         else:
             sharpness = calibration.sharpness(solved.held_out, members, np.ones(len(weights)))
@@ -179,5 +181,9 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
         self.solution_ = ClassScores(scores, sharpness, solved.memory)
         self.classes_, self.alpha_ = classes, solved.ridge.alpha
         self.loo_score_ = float(np.average(right, weights=weights))
+        totals = weights @ members
+        self.loo_balanced_score_ = float(
+            np.mean(((weights * right) @ members)[totals > 0] / totals[totals > 0])
+        )
         self._finish(training)
         return self

@@ -1,9 +1,11 @@
 """Ridge regression on rows of features that come in blocks, in bounded memory.
 
 Rows are kept until there are more of them than columns, and from then on only their moments. A
-fair sample stays at hand, on which the penalty is chosen and the held-out errors are measured.
+sample stays at hand, on which the penalty is chosen and the held-out errors are measured. It is
+drawn in proportion to the weights (priority sampling), so it holds a rare class that has much.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,16 +18,29 @@ from mask_torch.solvers import ridge, spectrum
 
 SAMPLE = 1024
 _FOLD = 2048  # rows are folded into the moments at least this many at a time
+_ROUNDING = {"float32": 1e-8, "float64": 1e-14}  # of a matrix of products, relative to its trace
 
 
 class Rows(NamedTuple):
     features: np.ndarray  # (n, width)
     targets: np.ndarray  # (n, outputs)
     weights: np.ndarray  # (n,), above 0
-    keys: np.ndarray  # (n,): the sample is the rows with the lowest
+    keys: np.ndarray  # (n,), uniform over the whole numbers of 64 bits
 
     def take(self, which: np.ndarray) -> "Rows":
         return Rows(*(column[which] for column in self))
+
+    def sampled(self) -> np.ndarray:
+        """The positions of the sample, in the order of drawing."""
+        return np.argsort(self._waits(), kind="stable")[:SAMPLE]
+
+    def standing(self) -> np.ndarray:
+        """For a sample of more rows: weights with which it counts as a uniform sample would."""
+        chances = np.minimum(self.weights * self._waits().max(), 1)
+        return self.weights / chances / np.mean(1 / chances)
+
+    def _waits(self) -> np.ndarray:
+        return (self.keys + 0.5) / 2.0**64 / self.weights
 
 
 @dataclass(eq=False)
@@ -62,6 +77,9 @@ class History:
     def __bool__(self) -> bool:
         return bool(self.waiting) or self.moments is not None
 
+    def copy(self) -> "History":
+        return History(list(self.waiting), deepcopy(self.moments), self.sample)
+
     def add(self, rows: Rows) -> None:
         self.waiting.append(rows)
         count, width = sum(len(part.keys) for part in self.waiting), rows.features.shape[1]
@@ -73,40 +91,43 @@ class History:
             self._fold()
         if self.sample is None:
             self.waiting = [rows] = [_joined(self.waiting)]
-            chosen = np.argsort(rows.keys)[:SAMPLE]
+            chosen = rows.sampled()
         sample = rows.take(chosen) if self.sample is None else self.sample
         gram = sample.features @ sample.features.T
-        axes = spectrum.of_gram(gram, None, sample.weights)
-        small = ridge.solve(axes, sample.targets, sample.weights, penalties)
+        is_all = self.moments is None and len(chosen) == len(rows.keys)
+        standing = sample.weights if is_all else sample.standing()
+        axes = spectrum.of_gram(gram, None, standing)
+        small = ridge.solve(axes, sample.targets, standing, penalties)
         if self.moments is not None:
             weights, offset, leverage = _primal(self.moments, small.alpha, sample.features)
             freedom = 1 - sample.weights * leverage
-        elif len(chosen) < len(rows.keys):
+        elif not is_all:
             weights, offset, freedom = _dual(rows, small.alpha, chosen)
         else:
             whole = small._replace(weights=sample.features.T @ small.weights)
-            return Solution(whole, sample, gram, axes, small)
+            return Solution(whole, sample, standing, gram, axes, small)
         freedom = np.maximum(freedom, 1e-12)
         residuals = (sample.targets - sample.features @ weights - offset) / freedom[:, None]
         whole = ridge.Ridge(small.alpha, weights, offset, sample.targets - residuals, freedom)
-        return Solution(whole, sample, gram, axes, small)
+        return Solution(whole, sample, standing, gram, axes, small)
 
     def _fold(self) -> None:
         rows, self.waiting = _joined(self.waiting), []
         if self.moments is None:
             width, outputs = rows.features.shape[1], rows.targets.shape[1]
-            sums = map(np.zeros, (width, outputs, (width, outputs)))
+            sums = np.zeros(width), np.zeros(outputs), np.zeros((width, outputs))
             squares = np.zeros((width, width), order="F")
-            self.moments = Moments(rows.features.mean(axis=0), 0.0, *sums, squares)  # type: ignore[call-arg]
+            self.moments = Moments(rows.features.mean(axis=0), 0.0, *sums, squares)
         self.moments.add(rows)
-        rows = rows.take(np.argsort(rows.keys)[:SAMPLE])
+        rows = rows.take(rows.sampled())
         rows = rows if self.sample is None else _joined([self.sample, rows])
-        self.sample = rows.take(np.argsort(rows.keys)[:SAMPLE])
+        self.sample = rows.take(rows.sampled())
 
 
 class Solution(NamedTuple):
     whole: ridge.Ridge  # on features, from all rows; its held-out values are the sample's
     sample: Rows
+    standing: np.ndarray  # the weights with which the sample stands for all rows
     gram: np.ndarray  # of the sample
     spectrum: spectrum.Spectrum  # of that
     small: ridge.Ridge  # from the sample alone
@@ -127,7 +148,7 @@ def _primal(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     shift, mean = moments.features / moments.total, moments.targets / moments.total
     scatter = get_blas_funcs("syr", [shift])(-moments.total, shift, a=moments.squares)
-    factor = _cholesky(scatter, alpha)
+    factor, _ = _cholesky(scatter, alpha, sample.dtype)
     products = moments.products - np.outer(moments.features, mean)
     weights, centre = (
         cho_solve((factor, False), products, check_finite=False),
@@ -147,7 +168,7 @@ def _dual(
     gram = get_blas_funcs("syrk", [centred])(1, centred.T, trans=1).astype(np.float64)
     # The intercept is a constant feature, of any size: the centred targets have no part along it.
     gram = get_blas_funcs("syr", [gram])(1, np.sqrt(shares), a=gram, overwrite_a=True)
-    factor = _cholesky(gram, alpha)
+    factor, alpha = _cholesky(gram, alpha, centred.dtype)
     amounts = cho_solve((factor, False), (rows.targets - mean) * roots, check_finite=False)
     weights = (centred.T @ amounts.astype(centred.dtype)).astype(np.float64)
     units = np.zeros((len(shares), len(chosen)), order="F")
@@ -157,11 +178,11 @@ def _dual(
     return weights, mean - centre @ weights, freedom
 
 
-def _cholesky(upper: np.ndarray, alpha: float) -> np.ndarray:
-    """Of `upper` + alpha I, in place. A penalty below the matrix's rounding is raised to that."""
+def _cholesky(upper: np.ndarray, alpha: float, dtype: np.dtype) -> tuple[np.ndarray, float]:
+    """Of `upper` + alpha I, in place; and alpha, raised to the rounding of products in `dtype`."""
     diagonal = np.einsum("ii->i", upper)
-    diagonal += max(alpha, 1e-8 * diagonal.sum())
+    diagonal += (alpha := max(alpha, _ROUNDING[dtype.name] * diagonal.sum()))
     factor, failed = dpotrf(upper, overwrite_a=True)
     if failed:
         raise ValueError(f"alpha={alpha:g} is too small for the features' rounding: raise it")
-    return factor
+    return factor, alpha

@@ -55,7 +55,7 @@ ESTIMATORS = {
         RNTKKMeans, "labels n_clusters medoid_indices inertia silhouette_scores n_iter"
     ),
     "neighbors": _method(neighbors.RNTKNeighbors, "n_samples_fit"),
-    "classifier": _method(classifier.RNTKClassifier, "classes alpha loo_score"),
+    "classifier": _method(classifier.RNTKClassifier, "classes alpha loo_score loo_balanced_score"),
     "regressor": _method(regressor.RNTKRegressor, "alpha loo_score"),
     "features": _method(features.RNTKFeatures, ""),
 }

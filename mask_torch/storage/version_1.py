@@ -16,15 +16,18 @@ _RENAMED = {
     "Report": "certificate",
     "Linear": "linear",
     "Basis": "basis",
+    "View": "step view",
+    "Centre": "centre",
 }
-_RENAMED |= {"View": "step view", "Centre": "centre"}
 _NO_MEMORY = {"type": "memory", "history": None}
 
 
 class Migration:
-    """Attributes:
-    parts: the records that others share.
-    arrays: new ones, by numbers below 0.
+    """Of one file's records.
+
+    Attributes:
+        parts: the records that others share.
+        arrays: new ones, by numbers below 0.
     """
 
     def __init__(self, array: Callable[[int], np.ndarray]) -> None:
@@ -62,7 +65,7 @@ class Migration:
         if kind == "kernel":
             fitted = {"state": self._kernel(fitted)}
         else:
-            fitted["solution"] = self._solution(kind, fitted)
+            fitted |= {"solution": self._solution(kind, fitted), "loo_balanced_score": None}
         return new | {"fitted": fitted, "output": old["output"]}
 
     def _kernel(self, old: Record) -> Record:

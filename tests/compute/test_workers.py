@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -10,18 +11,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mask_torch as mt
 from mask_torch.cli import main
 from mask_torch.compute import matrices
+from mask_torch.compute.workers import identity, workers_for
 from mask_torch.storage.gram_draft import Draft
-from tests.estimators.helpers import padded, waves
+from tests.estimators.helpers import ESTIMATORS, answer, make, padded, waves
 
 distributed = pytest.importorskip("distributed")
-X, Y = waves(260)
+LOOPBACK = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+X, Y = waves(260, shortest=6, longest=12)
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
-        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        distributed.LocalCluster(n_workers=2, **LOOPBACK) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -36,13 +38,75 @@ def tasks_run(client):
     return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
-def test_features_and_estimators(client):
-    before = tasks_run(client)
-    local = mt.RNTKFeatures(16).fit_transform(X)
-    assert_allclose(mt.RNTKFeatures(16).fit_transform(X, client=client), local, atol=1e-6)
+def test_features_through_a_client(client):
+    before, model = tasks_run(client), make("features", "landmarks")
+    assert_allclose(model.fit_transform(X, client=client), model.fit_transform(X), atol=1e-6)
     assert tasks_run(client) > before + 8
-    remote = mt.RNTKPCA(kernel=mt.SequenceKernel(scheduler=client.scheduler.address))
-    assert_allclose(remote.fit_transform(X), mt.RNTKPCA().fit_transform(X), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:the neighbour graph falls")
+@pytest.mark.parametrize(
+    ("name", "path"), [(name, "features") for name in ESTIMATORS] + [("pca", "exact")]
+)
+def test_estimators(client, name, path):
+    before, local = tasks_run(client), make(name, path).fit(X[:70], Y[:70])
+    remote = make(name, path, scheduler=client.scheduler.address).fit(X[:70], Y[:70])
+    expected = answer(local, X[-5:])
+    assert_allclose(answer(remote, X[-5:]), expected, atol=1e-5 * abs(expected).max())
+    assert tasks_run(client) > before + 3
+    if hasattr(local, "explain"):
+        assert_allclose(remote.explain(X[:2])[1], local.explain(X[:2])[1], atol=1e-5)
+
+
+def test_a_worker_of_another_release_is_refused(client):
+    def claim(version):
+        import mask_torch
+
+        mask_torch.__version__ = version
+
+    client.run(claim, "0.0.1")
+    try:
+        with pytest.raises(ValueError, match=r"worker has mask-torch 0\.0\.1.*the same release"):
+            make("features", "features").fit_transform(X[:9], client=client)
+    finally:
+        client.run(claim, mt.__version__)
+
+
+def test_a_scheduler_without_the_package_is_refused_before_any_work(client, monkeypatch):
+    versions = client.get_versions(packages=["mask_torch"])
+    versions["client"]["packages"]["mask_torch"] = "1.0"
+    versions["scheduler"]["packages"]["mask_torch"] = None
+    monkeypatch.setattr(client, "get_versions", lambda packages: versions)
+    before = tasks_run(client)
+    with pytest.raises(ValueError, match="scheduler has no mask-torch"):
+        make("features", "features").fit_transform(X[:9], client=client)
+    assert tasks_run(client) == before
+
+
+def test_cancelled_work_is_named(client):
+    mixture = make("kernel", "features").fit(X[:9]).state_.mixture.with_client(client)
+    with pytest.raises(ConnectionError, match="cancelled"), workers_for(mixture) as workers:
+        client.cancel(workers.mixture)
+        list(workers.map(identity, [(workers.mixture,)]))
+
+
+def test_work_that_kills_its_workers_is_named():
+    """A cluster of its own, whose one worker is a thread that closes in the middle of a task."""
+
+    def close_the_worker():
+        worker = distributed.get_worker()
+        worker.loop.add_callback(worker.close, executor_wait=False)
+        time.sleep(1)
+
+    settings = {"distributed.scheduler.allowed-failures": 0}
+    with (
+        pytest.importorskip("dask").config.set(settings),
+        distributed.LocalCluster(n_workers=1, processes=False, **LOOPBACK) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        mixture = make("kernel", "features").fit(X[:9]).state_.mixture.with_client(client)
+        with pytest.raises(ConnectionError, match="died"), workers_for(mixture) as workers:
+            list(workers.map(close_the_worker, [()]))
 
 
 def test_the_command(client, tmp_path):

@@ -1,27 +1,110 @@
+"""The certificate covers the matrix that the estimators use."""
+
 import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import validation
 from mask_torch import RNTKPCA, SequenceKernel, load, save
+from mask_torch.estimators.core import fitted_kernel
 from mask_torch.kernel import backends
-from tests.estimators.helpers import waves
+from mask_torch.kernel.landmarks import Landmarks
+from mask_torch.views.features import FeatureMixture
+from mask_torch.views.mixture import PairMixture
+from mask_torch.views.terms import Exact, Explicit
+from tests.estimators.helpers import PATHS, RELEASED, waves
+
+X = waves(40)[0]
 
 
-def test_the_default_passes_and_keeps_its_certificate(tmp_path):
-    X, _ = waves(12)
-    model = RNTKPCA(kernel=SequenceKernel(certify=True)).fit(X)
-    assert model.kernel_.certificate_.verdict == "pass"
-    save(model, tmp_path / "model")
-    assert load(tmp_path / "model").kernel_.certificate_ == model.kernel_.certificate_
+@pytest.fixture(scope="module")
+def certified():
+    return RNTKPCA(kernel=SequenceKernel(**PATHS["features"], certify=True)).fit(X)
+
+
+@pytest.fixture
+def networks_agree(certified, monkeypatch):
+    """Skip the finite networks, which take nearly all of the time."""
+    monkeypatch.setattr(validation, "certify", lambda *_, **__: certified.kernel_.certificate_)
+
+
+def test_the_default_passes_and_keeps_its_certificate(certified, tmp_path):
+    kernel, report = certified.kernel_, certified.kernel_.certificate_
+    networks = {term.network for term in kernel.state_.mixture.terms}
+    assert [each.verdict for each in (report, *report.further)] == ["pass"] * len(networks)
+    assert report.matrix_error < 1e-4
+    assert report.approximation_error == kernel.approximation_error_ > 0
+    save(certified, tmp_path / "model")
+    assert load(tmp_path / "model").kernel_.certificate_ == report
+
+
+def altered(change):
+    return lambda function: lambda *args, **more: change(function(*args, **more))
+
+
+def fitted_with(**changes):
+    def change(found):
+        mixture, gaps = found
+        new = {name: changes[name](old) for name, old in vars(mixture).items() if name in changes}
+        return replace(mixture, **new), gaps
+
+    return fitted_kernel, "fit_mixture", altered(change)
+
+
+def uneven(values):
+    return values * (1 + 0.1 * np.cos(np.arange(len(values))))[:, None]
+
+
+WEIGHTS = fitted_with(weights=lambda weights: weights * np.linspace(0.8, 1.2, len(weights)))
+FAULTS = {
+    ("exact", "view"): (Exact, "compare", altered(lambda k: k**1.1)),
+    ("exact", "normalisation"): (PairMixture, "gaps", altered(lambda gs: (g**1.1 for g in gs))),
+    ("exact", "weights"): WEIGHTS,
+    ("exact", "centring"): fitted_with(centre=lambda c: replace(c, offset=c.offset + 0.1)),
+    ("exact", "no centring"): fitted_with(centre=lambda _: None),
+    ("features", "view"): (
+        Landmarks,
+        "sums",
+        altered(lambda sums: sums._replace(values=abs(sums.values) ** 1.2)),
+    ),
+    ("features", "normalisation"): (Explicit, "features", altered(uneven)),
+    ("features", "final length"): (FeatureMixture, "encode", altered(uneven)),
+    ("features", "weights"): WEIGHTS,
+    ("features", "centring"): fitted_with(mean=lambda mean: 0.9 * mean),
+}
+
+
+@pytest.mark.parametrize(("path", "stage"), FAULTS)
+def test_a_fault_at_any_stage_stops_the_fit(path, stage, networks_agree, monkeypatch):
+    owner, name, corrupt = FAULTS[path, stage]
+    monkeypatch.setattr(owner, name, corrupt(getattr(owner, name)))
+    with pytest.raises(ValueError, match=r"failed certification.*differ by"):
+        RNTKPCA(kernel=SequenceKernel(**PATHS[path], certify=True)).fit(X)
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(
+    "data",
+    [
+        X,
+        [1e6 + x[:, :1] for x in X],
+        [np.round(x) for x in X[:5]] * 4,
+        [x[: 1 + i % 3] for i, x in enumerate(X)],
+        [np.column_stack([x[:, 0], np.ones(len(x))]) for x in X[:2]],
+    ],
+    ids=["plain", "offset", "steps and copies", "very short", "two, a constant channel"],
+)
+def test_a_right_kernel_passes(data, path, networks_agree):
+    assert SequenceKernel(**PATHS[path], certify=True).fit(data).certificate_.matrix_error < 1e-3
 
 
 def test_a_wrong_back_end_stops_the_fit(monkeypatch):
     sums = backends.cell_sums
     monkeypatch.setattr(backends, "cell_sums", lambda *args: sums(*args) ** 1.5)
-    kernel = SequenceKernel(certify=True)
+    kernel = SequenceKernel(**RELEASED, certify=True)
     with pytest.raises(ValueError, match="failed certification"):
         kernel.fit(waves(12)[0])
     assert not hasattr(kernel, "certificate_")
@@ -36,13 +119,14 @@ def test_no_verdict_is_a_warning(monkeypatch):
 
     monkeypatch.setattr(validation, "certify", undecided)
     with pytest.warns(UserWarning, match="inconclusive"):
-        kernel = SequenceKernel(certify=True, backend="torch").fit(waves(12)[0])
+        kernel = SequenceKernel(multiscale=False, certify=True, backend="torch").fit(X[:6])
     assert kernel.certificate_.verdict == "inconclusive"
 
 
 def test_validation_is_imported_only_to_certify():
     code = (
         "import sys, mask_torch as mt; X, y = mt.make_ode_sequences(3); "
-        "mt.RNTKPCA().fit(X); mt.save; assert 'validation' not in sys.modules"
+        "mt.RNTKPCA(kernel=mt.SequenceKernel(multiscale=False)).fit(X); mt.save; "
+        "assert 'validation' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

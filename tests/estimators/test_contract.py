@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -133,10 +134,10 @@ def test_named_channels_match_by_name():
 
 
 def test_parallel_grid_search_reaches_the_default_kernel():
-    grid = {"kernel__sigma_u": [1e-6, 1.0]}
-    with warnings.catch_warnings(action="ignore"):
+    grid = {"kernel__sigma_u": [1e-6, 1.0], "kernel__views": [("level",)]}
+    with warnings.catch_warnings(action="ignore"), parallel_config("threading"):
         search = GridSearchCV(mt.RNTKClassifier(), grid, cv=2, n_jobs=2).fit(X, Y)
-    assert search.best_params_ == {"kernel__sigma_u": 1.0}
+    assert search.best_params_["kernel__sigma_u"] == 1.0
     assert search.best_estimator_.kernel_.sigma_u == 1.0
     assert search.score(X, Y) == 1
 

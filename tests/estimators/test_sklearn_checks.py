@@ -23,7 +23,7 @@ def expected_failures(estimator):
 
 @parametrize_with_checks(
     [make(name, "features", step_landmarks=8) for name in ESTIMATORS],
-    expected_failed_checks=expected_failures
+    expected_failed_checks=expected_failures,
 )
 def test_conventions(estimator, check):
     check(estimator)

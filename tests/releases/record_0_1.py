@@ -1,6 +1,6 @@
-"""What release 0.1 gave, for `test_0_1.py`. The files are a promise to users: never write them again.
+"""What release 0.1 gave. The files are a promise to users: never write them again.
 
-    PYTHONPATH=CHECKOUT_OF_5bc4b23 python tests/releases/record_0_1.py
+PYTHONPATH=CHECKOUT_OF_5bc4b23 python tests/releases/record_0_1.py
 """
 
 import argparse
@@ -106,8 +106,9 @@ def interface():
 
 def _unfinished_gram(X):
     """Three of six tiles."""
-    from mask_torch.estimators import matrices
     from mask_torch.io.gram_draft import Draft
+
+    from mask_torch.estimators import matrices
 
     write = Draft.write
 

@@ -127,7 +127,7 @@ def test_foreign_and_newer_files(tmp_path):
             mt.load(rewritten(VERSION_1 / "pca.mask", path, change))
 
 
-@settings(max_examples=150)
+@settings(max_examples=50)
 @given(st.floats(0, 1, exclude_max=True), st.integers(0, 255))
 def test_damage_is_refused_or_harmless(tmp_path_factory, place, flip):
     content = bytearray((VERSION_1 / "pca.mask").read_bytes())

@@ -120,11 +120,14 @@ def _against_assembly(mixture: Mixture, anchors: Ragged, others: Ragged, balance
         least_variance=LEAST_VARIANCE,
         rounding=float(np.finfo(mixture.dtype).eps),
     )
-    # A training matrix and the rows of new sequences take different routes.
-    columns = mixture.encode(others) if isinstance(mixture, FeatureMixture) else others
-    within, across = matrices.matrix(mixture, x), matrices.matrix(mixture, others, columns)
-    last = expected[len(anchors) :, len(anchors) :]
-    difference = np.max([abs(within - expected).max(), abs(across - last).max()])
+    # A training matrix, the rows of new sequences and the solvers' features take different routes.
+    if isinstance(mixture, FeatureMixture):
+        features = matrices.features(mixture, others)
+        routes = [matrices.matrix(mixture, others, features), features @ features.T]
+    else:
+        routes = [matrices.matrix(mixture, others, others)]
+    within, last = matrices.matrix(mixture, x), expected[len(anchors) :, len(anchors) :]
+    difference = np.max([abs(within - expected).max(), abs(np.array(routes) - last).max()])
     difference = float(difference / (expected.diagonal().max() or 1))
     _require(difference, tolerance, "the estimator's matrix", "the one built from its views")
     return difference

@@ -45,6 +45,7 @@ class Solved(NamedTuple):
     held_out: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
+    weighted: bool  # whether the sequences' own weights differ
     space: Space
     spectrum: Spectrum
     ridge: ridge.Ridge  # on the rows of that space
@@ -70,7 +71,7 @@ class RidgeMethod(KernelMethod):
         if training.landmarks is None:  # the model holds these sequences anyway
             kept = Raw(training.kernel.columns, Names(None, raw.names.channels), raw.encoder)
             memory.cache["examples"] = Examples(kept, targets, weights)
-        parts = found.held_out, targets, weights, space, spectrum, found
+        parts = found.held_out, targets, weights, _differ(weights), space, spectrum, found
         return training, Solved(model, *parts, own.mean(), memory)
 
     def _read_more(self, X: Any, lengths: Any) -> Raw:
@@ -103,7 +104,8 @@ class RidgeMethod(KernelMethod):
                 "partial_fit works on features, and the fitted kernel is exact: fit it with a "
                 "count of step_landmarks, such as 256"
             )
-        history = _extended(history, training, targets, weights)
+        # On a copy, so that a call that is interrupted can be repeated.
+        history = _extended(history.copy(), training, targets, weights)
         return training, _from_history(history, penalties, Memory(history))
 
     def _kernel_so_far(self) -> SequenceKernel | None:
@@ -164,7 +166,19 @@ def _extended(
 
 
 def _from_history(history: History, penalties: np.ndarray | None, memory: Memory) -> Solved:
-    whole, sample, gram, spectrum, small = history.solve(penalties)
+    whole, sample, standing, gram, spectrum, small = history.solve(penalties)
     model, space = Linear(None, whole.weights, whole.offset), Gram(sample.features, gram)
-    parts = whole.held_out, sample.targets, sample.weights, space, spectrum, small
+    parts = (
+        whole.held_out,
+        sample.targets,
+        standing,
+        _differ(sample.weights),
+        space,
+        spectrum,
+        small,
+    )
     return Solved(model, *parts, float(gram.diagonal().mean()), memory)
+
+
+def _differ(weights: np.ndarray) -> bool:
+    return bool(np.ptp(weights) > 1e-9 * weights.max())
