@@ -159,7 +159,7 @@ def _read_input(
             for s in sources
             if s.path.name != labels.path.name or os.path.realpath(s.path) != real
         ]
-    files = data_files(sources)
+    files = data_files(sources) or (sources if len(sources) == 1 and not path.is_dir() else [])
     if len(files) != 1 or (path.is_dir() and labels is None):
         return read_folder(path, sources, options)
     data = read_file(files[0], options)

@@ -147,7 +147,7 @@ def _from_padded(padded: Tensor, lengths: Any, channels_first: bool) -> Ragged:
     padded = padded[..., None] if padded.ndim == 2 else padded.mT if channels_first else padded
     count, width = padded.shape[:2]
     if lengths is not None:
-        lengths = _checked_lengths(lengths, np.full(count, width))
+        lengths = _checked_lengths(lengths, np.full(count, width, dtype=np.int64))
     elif is_vmapped(padded) or not padded[:, -1].isnan().any():
         lengths = np.full(count, width, dtype=np.int64)
     else:

@@ -11,7 +11,9 @@ def fingerprints(x: Ragged) -> np.ndarray:
     for rows in x.chunks(2**18 // x.values.shape[1]):
         part = x[rows]
         words = part.values.float().contiguous().numpy().view(np.uint32).astype(np.uint64)
-        places = part.positions()[:, None] * words.shape[1] + np.arange(words.shape[1])
+        places = part.positions()[:, None] * words.shape[1] + np.arange(
+            words.shape[1], dtype=np.int64
+        )
         cells = _scrambled(words + (places.astype(np.uint64) + 1 << np.uint64(32)))
         found.append(np.add.reduceat(cells.sum(axis=1), part.starts))
     return np.concatenate(found)
@@ -21,7 +23,7 @@ def random_keys(x: Ragged) -> np.ndarray:
     """Fingerprints (N,) that differ between copies too. The lowest few are a fair sample."""
     prints = fingerprints(x)
     order = np.argsort(prints, kind="stable")
-    copies = np.arange(len(x)) - np.searchsorted(prints[order], prints[order])
+    copies = np.arange(len(x), dtype=np.int64) - np.searchsorted(prints[order], prints[order])
     prints[order] += copies.astype(np.uint64)
     return _scrambled(prints)
 

@@ -166,11 +166,16 @@ def with_cautions(data: SequenceData, options: ReadOptions) -> SequenceData:
     if data.groups is not None and (ungrouped := int((data.groups == "").sum())):
         data.warnings.append(f"no group for {count(ungrouped, 'sequence')}")
     names = [] if data.labels is None else list(dict.fromkeys(data.labels.tolist()))
-    uses = Counter(map(_look, names))
-    alike = [name for name in names if uses[_look(name)] > 1]
-    if alike and data.label_kind != "target":
+    if data.label_kind != "target" and (alike := _alike(names)):
         data.warnings.append(f"labels that look alike are kept apart: {listing(alike)}")
+    if options.variable and (alike := _alike(data.channels)):
+        data.warnings.append(f"variables that look alike are kept apart: {listing(alike)}")
     return data
+
+
+def _alike(names: list[str]) -> list[str]:
+    uses = Counter(map(_look, names))
+    return [name for name in names if uses[_look(name)] > 1]
 
 
 def _missing_code(data: SequenceData) -> str | None:
@@ -205,7 +210,7 @@ def _look(label: str) -> str | float:
     try:
         return float(label)
     except ValueError:
-        return folded(label)
+        return folded(label).rstrip(".")
 
 
 def _trim(sequence: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ READERS: dict[str, Reader] = {
     ".npy": read_npy,
     ".npz": read_npz,
     ".mat": read_mat,
-    **dict.fromkeys((".h5", ".hdf5"), read_hdf5),
+    **dict.fromkeys((".h5", ".hdf5", ".hdf"), read_hdf5),
     **dict.fromkeys((".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"), read_audio),
     **dict.fromkeys((".fasta", ".fa", ".faa", ".fna", ".fas"), read_fasta),
 }

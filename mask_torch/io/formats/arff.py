@@ -49,12 +49,14 @@ def read_arff(source: Source, options: ReadOptions) -> Table:
     if not rows:
         raise ValueError("holds no rows of data")
     columns: list[tuple[str, list | np.ndarray]] = []
+    warnings: list[str] = []
     for attribute, cells in zip(attributes, zip(*rows, strict=True), strict=True):
         if attribute.inner:
-            columns += _relation(attribute, cells, numbers, options)
+            columns += _relation(attribute, cells, numbers, options, warnings)
         else:
             columns.append((attribute.name, _column(attribute, cells)))
     table = _table(columns, numbers, "ARFF")
+    table.warnings += warnings
     table.declared["label"] = [len(columns) - 1] if attributes[-1].kind == "{" else []
     return table
 
@@ -154,7 +156,11 @@ def _column(attribute: _Attribute, cells: tuple[str, ...]) -> list | np.ndarray:
 
 
 def _relation(
-    attribute: _Attribute, cells: tuple[str, ...], numbers: list[int], options: ReadOptions
+    attribute: _Attribute,
+    cells: tuple[str, ...],
+    numbers: list[int],
+    options: ReadOptions,
+    warnings: list[str],
 ) -> list[tuple[str, list]]:
     """A column of lists for each channel.
 
@@ -174,6 +180,11 @@ def _relation(
         names = [f"channel{j + 1}" for j in range(max(heights))]
     else:
         names = [own.name for own in inner]
+        if numbered and len(inner) > 1 and options.channels_first is None:
+            warnings.append(
+                f"the attributes of {quote(attribute.name)} are read as channels; if they are the "
+                "steps, use --channels-first"
+            )
         blocks = [
             list(map(list, zip(*block, strict=True))) or [[]] * len(inner) for block in blocks
         ]

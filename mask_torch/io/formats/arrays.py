@@ -108,7 +108,8 @@ def _find_keys(arrays: Arrays, options: ReadOptions) -> dict[str, str]:
         near = {n: _bare(n) for n in arrays if _place(n) == beside}
         if role == "values" and not any(name in known for name in near.values()):
             alone = len({_place(n) for n in arrays if _bare(n) in known and _place(n)[1]}) == 1
-            near = {n: _bare(n) for n in arrays if alone and _place(n)[1]}
+            together = len({*map(_place, arrays)}) == 1
+            near = {n: _bare(n) for n in arrays if together or (alone and _place(n)[1])}
         found = [n for n in arrays if (near.get(n) in known if choice is None else n == choice)]
         if found:
             keys[role] = found[0]
@@ -143,6 +144,8 @@ def _as_columns(arrays: Arrays) -> dict[str, list] | None:
     else:
         fits = len(arrays) > 1 and any(role_of(name)[0] in ("id", "time") for name in arrays)
         fits = fits and not all(role_of(name)[0] for name in arrays)
+        axes = {name.lower(): a for name, a in arrays.items() if a.dtype.kind == "f"}
+        fits = fits or ({"x", "y"} <= {*axes} and as_whole(axes["y"]).dtype.kind == "f")
     return (
         {"id" if name == "ids" else name: list(a) for name, a in arrays.items()} if fits else None
     )

@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from mask_torch.io.base.assemble import folded
 from mask_torch.io.base.columns import parts_of
 from mask_torch.io.base.libraries import require, unreadable
 from mask_torch.io.base.limits import check_archive, check_bytes
@@ -17,6 +18,7 @@ from mask_torch.io.tables.table import Table, as_text
 from mask_torch.sequences.data import listing, quote
 
 _LABELS = re.compile(r"(?i)label|class|target|outcome|meta")  # the sheet that --labels means
+_NOTES = re.compile(r"(?i)info(rmation)?|read ?me|notes?|about|meta ?data|summary|legend|overview")
 
 
 def read_excel(source: Source, options: ReadOptions) -> Table | dict[str, Table]:
@@ -38,8 +40,8 @@ def read_excel(source: Source, options: ReadOptions) -> Table | dict[str, Table]
             raise ValueError(f"sheet {quote(sheet)}: {error}") from None
     first = tables[sheets[0]]
     if others:
-        first.warnings.append(f"sheets that are left out, as no table or hidden: {listing(others)}")
-    headers = {frozenset(filter(None, table.header or ())) for table in tables.values()}
+        first.warnings.append(f"sheets that are left out, as notes or hidden: {listing(others)}")
+    headers = {frozenset(map(folded, filter(None, t.header or ()))) for t in tables.values()}
     widest = max(headers, key=len)
     if not (options.sheet or options.files or all(own and own <= widest for own in headers)) and (
         len(headers) > 1
@@ -95,6 +97,8 @@ def _choose_sheets(book: pd.ExcelFile, options: ReadOptions) -> tuple[list[str],
     tops = [samples[name][0].cells for name in tables]
     tables = [name for name in filled if name in tables or samples[name][0].cells in tops]
     tables = [name for name in tables if pages[name].sheet_state == "visible"] or tables
+    aside = [n for n in tables if _NOTES.fullmatch(n) or (options.labels and _LABELS.search(n))]
+    tables = [name for name in tables if name not in aside] or tables
     if options.as_text and len(tables) != 1:
         raise ValueError(f"call one of the sheets {listing(sheets)} 'labels', or save it alone")
     if not tables:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -53,15 +52,15 @@ def read_ts(source: Source, options: ReadOptions) -> SequenceData:
         cases.append(channels)
         labels.append(label)
 
-    note, warnings = ".ts format", list[str]()
+    note, warnings, times = ".ts format", list[str](), None
     if on("timestamps") and cases:
-        sequences, kind = _align_by_time(cases, numbers, options, warnings)
+        sequences, times, kind = _align_by_time(cases, numbers, options, warnings)
         note += f", steps sorted by their time stamps ({kind})"
     else:
         sequences = [_side_by_side([values for _, values in case]) for case in cases]
     lengths = {len(sequence) for sequence in sequences} | {header.sizes.get("serieslength", 0)}
     labelled = on("classlabel") or on("targetlabel")
-    data = assemble(sequences, note, labels=labels if labelled else None, padded=True)
+    data = assemble(sequences, note, labels=labels if labelled else None, times=times, padded=True)
     data.warnings += warnings
     if labelled:
         data.label_kind = "target" if on("targetlabel") else "class"
@@ -160,7 +159,7 @@ def _all_missing(steps: int, channels: int) -> np.ndarray:
 
 def _align_by_time(
     cases: list[list[Channel]], numbers: list[int], options: ReadOptions, warnings: list[str]
-) -> tuple[list[np.ndarray], str]:
+) -> tuple[list[np.ndarray], list[np.ndarray], str]:
     """One step for each time at which any channel of the sequence has a value."""
     channels = [channel for case in cases for channel in case]
     width = len(cases[0])
@@ -174,25 +173,28 @@ def _align_by_time(
     def where(i: int) -> str:
         return f"line {numbers[owner[i] // width]}"
 
-    keys, kind = time_keys(stamps, where, decimal=".", date_order=options.date_order)
+    written, kind = time_keys(stamps, where, decimal=".", date_order=options.date_order)
     values = np.concatenate([values for _, values in channels])[:, None]
-    keys = recorded_order(Times(keys, keys, kind), owner, options.repeats, where, warnings).keys
+    given = Times(written, written, kind)
+    keys = recorded_order(given, owner, options.repeats, where, warnings).keys
     steps = order_steps(owner, keys, values, options.repeats, where)
     cuts = np.searchsorted(steps.groups, np.arange(1, len(channels), dtype=np.int64))
     times, columns = np.split(keys[steps.rows], cuts), np.split(steps.values[:, 0], cuts)
-    sequences = []
+    rows, sequences, kept = np.split(steps.rows, cuts), [], []
     for start in range(0, len(channels), width):
         own = slice(start, start + width)
         if all(np.array_equal(times[start], other) for other in times[own]):
             sequences.append(_side_by_side(columns[own]))
+            kept.append(written[rows[start]])
             continue
         if options.repeats == "keep" and any((t[1:] == t[:-1]).any() for t in times[own]):
             raise ValueError(
                 f"line {numbers[start // width]}: channels with different times cannot be "
                 "aligned under --repeats keep; use mean, first or last"
             )
-        union = reduce(np.union1d, times[own])
+        union, first = np.unique(np.concatenate(times[own]), return_index=True)
+        kept.append(written[np.concatenate(rows[own])[first]])
         sequences.append(_all_missing(len(union), width))
         for j, (time, column) in enumerate(zip(times[own], columns[own], strict=True)):
             sequences[-1][np.searchsorted(union, time), j] = column
-    return sequences, kind
+    return sequences, kept, kind

@@ -20,7 +20,7 @@ from mask_torch.io.parts.sources import is_archive, uncompressed
 from mask_torch.io.tables.read import read_table
 from mask_torch.sequences.data import SequenceData, count, listing, quote
 
-_NOT_DATA = ("readme", "license", "licence")
+_NOT_DATA = ("readme", "license", "licence", "description", "citation", "changelog")
 _SPLIT = re.compile(r"(?i)(train|test|val|valid|validation|dev|eval)(ing)?([ _-]?(set|data))?")
 _HALF = re.compile(r"(?i)_(train|test)$")
 _PART = re.compile(r"part[-.]\d|[0-9a-f]{32}-\d|.*-\d{5}-of-\d{5}")

@@ -37,6 +37,8 @@ def join_labels(data: SequenceData, source: Source, options: ReadOptions) -> Non
         names, rows = _read_rows(source, options)
         if names is None:
             names, rows = _split_header(rows, data, options)
+        if not rows:
+            raise ValueError("holds no rows of data")
         key = _best_key(data, names, rows, options)
         if key is None:
             matched, warnings = _by_position(data, names, rows), list[str]()
@@ -188,7 +190,7 @@ def _by_position(data: SequenceData, names: list[str], rows: Rows) -> list[list[
     one_file = len(set(data.sources)) == 1
     if len(names) > 1 and (data.named_sequences or not one_file):
         raise ValueError(
-            f"none of its ids, such as {quote(rows[0][0] if rows else '')}, is that of a sequence, "
+            f"none of its ids, such as {quote(rows[0][0])}, is that of a sequence, "
             f"such as {quote(data.ids[0])}; name the column of ids with --id"
         )
     if len(rows) != len(data.ids):

@@ -187,7 +187,7 @@ class Table:
         # Cells of different types, such as 1 and "1", may read the same.
         position = {text: i for i, text in enumerate(dict.fromkeys(written))}
         if len(position) < len(written):
-            codes = np.array([position[text] for text in written])[codes]
+            codes = np.array([position[text] for text in written], dtype=np.int64)[codes]
         return codes, list(position)
 
     def cells(self, j: int) -> list[str]:

@@ -62,7 +62,9 @@ def time_keys(
     if (blank := column.isna().to_numpy()).any():
         raise ValueError(f"{where(int(blank.argmax()))}: {_MISSING}")
     if column.dtype.kind in "iuf" and not are_dates(column, date_order, part):
-        return _finite(column.to_numpy(), where), "numbers"
+        keys = column.to_numpy()
+        narrow = keys.dtype.kind in "iu" and keys.itemsize < 8  # in which sums would overflow
+        return _finite(keys.astype(np.int64) if narrow else keys, where), "numbers"
     if column.dtype.kind in "mM":
         return _typed(column)
     if (instants := _plain_iso(column)) is not None:

@@ -38,7 +38,9 @@ def test_the_channels_of_a_relation_may_outnumber_its_steps(tmp_path):
     inner = "@attribute channel_0 numeric\n@attribute channel_1 numeric\n"
     top = f"@relation r\n@attribute input relational\n{inner}@end input\n{CLASS}@data\n"
     text = top + "'1,2\\n3,4\\n5,6',up\n'7,8\\n9,0\\n1,2',up\n"
-    assert values(read_text(tmp_path, text, "a.arff"))[0] == [[1, 3, 5], [2, 4, 6]]
+    data = read_text(tmp_path, text, "a.arff")
+    assert values(data)[0] == [[1, 3, 5], [2, 4, 6]]
+    assert "--channels-first" in data.warnings[0]
     data = read_text(tmp_path, text, "a.arff", channels_first=True)
     assert values(data)[0] == [[1, 2], [3, 4], [5, 6]]
 

@@ -164,3 +164,10 @@ def test_the_limit_applies_to_the_unpacked_values(tmp_path, monkeypatch, write):
     assert path.stat().st_size < 100_000
     with pytest.raises(ValueError, match="the limit for one file"):
         read(path)
+
+
+def test_narrow_integers_do_not_overflow(tmp_path):
+    parts = {"year": [24, 23, 23], "month": [1, 12, 12], "day": [1, 30, 31]}
+    columns = {name: pa.array(cells, pa.int8()) for name, cells in parts.items()}
+    data = read_columns(tmp_path, columns | {"x": [3.5, 1.5, 2.5]})
+    assert (values(data), data.times[0][-1]) == ([[1.5, 2.5, 3.5]], np.datetime64("2024-01-01"))

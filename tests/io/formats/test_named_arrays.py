@@ -152,3 +152,14 @@ def test_only_the_file_itself_is_read_and_only_within_the_limit(tmp_path, monkey
     for name in ("b.h5", "b.mat"):
         with pytest.raises(ValueError, match="the limit for one file"):
             read(tmp_path / name)
+
+
+def test_arrays_that_all_lie_in_one_group(tmp_path):
+    hdf5(tmp_path / "a.h5", {"set/X": X, "set/y": [1, 2, 1]})
+    data = read(tmp_path / "a.h5")
+    assert (values(data), labels(data)) == (as_lists(X), ["1", "2", "1"])
+
+
+def test_a_coordinate_called_y_is_no_label(tmp_path):
+    hdf5(tmp_path / "a.h5", dict(zip("xyz", X[..., 0], strict=True)))
+    assert values(read(tmp_path / "a.h5")) == [X[..., 0].tolist()]

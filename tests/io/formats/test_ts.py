@@ -90,3 +90,8 @@ def test_published_ucr_files(published_data, name):
     table, data = np.loadtxt(path), read(path)
     assert values(data) == [row[~np.isnan(row)].tolist() for row in table[:, 1:]]
     np.testing.assert_array_equal(data.labels.astype(float), table[:, 0])
+
+
+def test_time_stamps_are_kept(tmp_path):
+    text = "@timeStamps true\n@data\n(5,1),(2,2):(3,4)\n(7,1):(7,2)\n"
+    assert [own.tolist() for own in read_text(tmp_path, text, "a.ts").times] == [[2, 3, 5], [7]]

@@ -84,7 +84,7 @@ def workbook(path, sheets, **options):
 @pytest.mark.parametrize("options", [{}, {"index": True}, {"header": False}, {"startrow": 2}])
 def test_a_sheet_a_sequence(tmp_path, options):
     sheets = {name: {"x": x, "y": y} for name, (x, y) in zip("ba", VALUES, strict=True)}
-    data = read(workbook(tmp_path / "a.xlsx", {"Notes": {"Hello": []}} | sheets, **options))
+    data = read(workbook(tmp_path / "a.xlsx", {"Info": {"rate": [9, 8, 7]}} | sheets, **options))
     assert (data.ids, values(data)) == (["b", "a"], VALUES)
 
 

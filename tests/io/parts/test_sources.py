@@ -80,3 +80,10 @@ def test_limits(tmp_path, monkeypatch):
 def test_a_download_that_was_cut_short(tmp_path, name):
     with pytest.raises(ValueError, match=f"{name}: is damaged, cut short"):
         read_text(tmp_path, (CASES / name).read_bytes()[:-12], name)
+
+
+@pytest.mark.parametrize("members", [{"data": ""}, {"a.csv": "", "description.txt": "2 runs"}])
+def test_one_table_in_an_archive_keeps_its_ids(tmp_path, members):
+    table = "id,time,x\na,0,1\nb,0,3\na,1,2\n"
+    data = read(zipped(tmp_path, {name: text or table for name, text in members.items()}))
+    assert (data.ids, values(data)) == (["a", "b"], [[1, 2], [3]])

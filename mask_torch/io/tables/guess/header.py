@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 from statistics import median_low
 from typing import NamedTuple
 
@@ -98,7 +98,8 @@ class _Body:
     """What the rows of data look like, judged by the later half of the sample."""
 
     def __init__(self, rows: list[Row]) -> None:
-        later = [row.cells for row in rows[len(rows) // 2 :] if _numbers(row.cells)][-20:]
+        backwards = (row.cells for row in reversed(rows[len(rows) // 2 :]))
+        later = list(islice(filter(_numbers, backwards), 20))
         self.width = median_low([len(cells) for cells in later] or [1])
         self.widest = max(len(row.cells) for row in rows)
         words = Counter(j for cells in later for j in _words(cells))
@@ -215,9 +216,10 @@ def _layers(rows: list[Row], at: int, first: int, data: list[list[str]]) -> list
     if len(set(named)) == len(named) and not unnamed:
         return [rows[at]]
     top = at
-    while top > max(at - 3, 0) and rows[top - 1].number == rows[top].number - 1:
+    while top > max(at - 3, 0):
         above = rows[top - 1].cells
-        if len(above) < 2 or _numbers(above):
+        apart = rows[top - 1].number < rows[top].number - 1 and len(above) != len(cells)
+        if apart or len(above) < 2 or _numbers(above):
             break
         top -= 1
     end = next((i for i in range(at + 1, first) if _is_units(rows[i])), first)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mask_torch.io.base.assemble import folded
 from mask_torch.io.base.numbers import is_missing, is_number
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.guess.names import VALUE, VARIABLE, calendar_parts, plain, role_of
@@ -93,7 +94,7 @@ def _for_text(head: Table, misfit: MisfitError, roles: Roles, layout: str) -> st
     j, cell = misfit.column, misfit.cell
     texts = [text for text in head.texts(j)[1][:1000] if not is_missing(text)]
     words = [text for text in texts if not is_number(text)]
-    bare = [re.sub(r"^[<>~=\s]+|[^\d\s]*\s*$", "", text).strip() for text in words or [cell]]
+    bare = [re.sub(r"^[<>~=(\s]+|[^\d\s]*$", "", folded(text)).strip() for text in words or [cell]]
     if all(map(is_number, bare)) and not is_date(cell):
         return "write the column's values as bare numbers, without units or other marks"
     if (glued := re.fullmatch(r"[-+\d.]+([:;|])[-+\d.]+", cell)) and not is_date(cell):

@@ -43,9 +43,10 @@ COUNTER = re.compile(
 )
 VARIABLE = re.compile(
     r"(variable|var|kind|param|parameter|item|indicator|metric|measure|sensor|signal|channel|"
-    r"feature|dim|dimension|tag|element|attribute|axis|field|key|code|type|test)(id|name|code|type)?"
+    r"feature|dim|dimension|tag|element|attribute|axis|field|key|code|type|test|lab|"
+    r"analyte|vital|concept|component|pollutant)(id|name|code|type|no)?"
 )
-VALUE = re.compile(r"val|value|values|valuenum|obsvalue|result|reading|measurement")
+VALUE = re.compile(r"val|values|valuenum|(obs|lab|test)?(value|result)|reading|measurement")
 
 # The parts of a time, from the coarsest, each with its abbreviations. "mm" may be either of two.
 CALENDAR = {

@@ -149,8 +149,7 @@ def _fits(head: Table, j: int, keys: list[int], options: ReadOptions, warnings: 
     even = len(gaps) < 2 or np.isclose(gaps, np.median(gaps), rtol=0.05).mean() > 0.6
     once = head.distinct([*keys, j]) > 0.95 * len(values)
     rising = (steps < 0).sum() <= 0.1 * len(steps)
-    # Rows that are in no order show it in their ids too, which neither stay nor take turns.
-    mixed = (~np.isin(np.diff(groups), (0, 1)) & (groups[1:] > 0)).mean() > 0.1 if len(steps) else 0
+    mixed = len(steps) > 0 and _in_no_order(groups)
     if measured:
         start = np.bincount(groups[values == values.min()], minlength=groups.max() + 1).all()
         certain, likely = rising and even and (start or len(gaps) > 20), rising or (even and start)
@@ -172,6 +171,14 @@ def _fits(head: Table, j: int, keys: list[int], options: ReadOptions, warnings: 
             f'measurement, use --time ""' + (" and name it in --channels" if rank == 0 else "")
         )
     return True
+
+
+def _in_no_order(groups: np.ndarray) -> bool:
+    """Shuffled rows show it in their ids, which neither stay nor take turns."""
+    moves = np.diff(groups)
+    if groups.max() == 1:
+        return bool(np.count_nonzero(moves) > 2 and (moves == 0)[: len(moves) // 2].mean() > 0.1)
+    return bool((~np.isin(moves, (0, 1)) & (groups[1:] > 0)).mean() > 0.1)
 
 
 def _rising_beside_values(head: Table, roles: Roles, warnings: list[str]) -> list[int]:

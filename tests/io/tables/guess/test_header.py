@@ -23,6 +23,7 @@ def test_a_row_of_units(tmp_path, units):
     [
         (",hip,,knee,\nframe,x,y,x,y", "hip x|hip y|knee x|knee y"),
         ("time,acc,acc,gyr,gyr\n,x,y,x,y", "acc x|acc y|gyr x|gyr y"),
+        ("part,a,a,b,b\n\ncoords,x,y,x,y", "a x|a y|b x|b y"),
         (",a,a,b,b\n,x,y,x,y\ntime,,,,", "a x|a y|b x|b y"),
         ("Trajectories\n100\n,L,,R,\nFrame,X,Y,X,Y\n,mm,mm,mm,mm", "L X|L Y|R X|R Y"),
         ("scorer,n,n,n,n\nindividuals,m1,m1,m2,m2\ncoords,x,y,x,y", "m1 x|m1 y|m2 x|m2 y"),

@@ -145,6 +145,17 @@ def test_an_odd_cell_costs_no_channel(tmp_path, cell):
     assert values(data) == [[[1.5, None, 2.5, 2], [5, 6, 7, 8]]]
 
 
+@pytest.mark.parametrize("cell", ["(1.5)", "<0.5", "2 kg", "\uff11\uff0e\uff15"])
+def test_a_number_in_another_form_is_not_offered_as_missing(tmp_path, cell):
+    (tmp_path / "a.csv").write_bytes(f"id,t,x\na,0,1.5\na,1,{cell}\na,2,2.5".encode())
+    assert attempt(tmp_path / "a.csv", [])[1].endswith("without units or other marks")
+
+
+def test_variables_that_look_alike(tmp_path):
+    write_all(tmp_path, {"a.csv": "id,time,kind,value\na,0,HR,60\na,1,hr,61"})
+    assert "'HR', 'hr'" in attempt(tmp_path / "a.csv", ["--variable", "kind"])[1]
+
+
 @pytest.mark.parametrize(
     "table",
     [
