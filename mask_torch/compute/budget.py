@@ -14,6 +14,7 @@ from mask_torch.resources import available_memory, format_bytes, require_memory
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.views.batch import View
 from mask_torch.views.mixture import Mixture, PairMixture
+from mask_torch.views.position import PlaceView
 from mask_torch.views.terms import Term
 
 # "auto" keeps within these: a few minutes on two cores, and room to spare on a laptop.
@@ -52,7 +53,8 @@ def count_step_landmarks(view: View, x: Ragged) -> int:
     steps = view.lengths(x.lengths).mean()
     share = min(math.sqrt(_LONG_VIEW / steps), math.sqrt(_MANY_SEQUENCES / len(x)))
     fewest, most = _STEP_LANDMARKS
-    return int(np.clip(round(most * share / 32) * 32, fewest, most))
+    count = int(np.clip(round(most * share / 32) * 32, fewest, most))
+    return min(count, view.most_landmarks) if isinstance(view, PlaceView) else count
 
 
 def count_landmarks(asked: Any, mixture: Mixture, x: Ragged, bytes_a_pair: int) -> int | None:

@@ -21,7 +21,8 @@ class AudioFrames(Encoder):
 
     Each recording is mixed to mono and resampled with soxr. kaldi-native-fbank gives the power in
     each mel band of each frame. Power more than 80 dB below the recording's strongest counts as
-    silence, which keeps every logarithm finite.
+    silence, which keeps every logarithm finite. Quiet frames before and after the sound are left
+    out, so that pauses do not shift it; `spans` gives the seconds of those that remain.
 
     An input is a recording from `read_sequences`, a pair `(samples, rate)` as soundfile and librosa
     return it, or samples alone at `rate`. Samples are (T,) or (T, channels).
@@ -33,6 +34,8 @@ class AudioFrames(Encoder):
         n_mels: the number of mel bands.
         n_cepstra: the number of cepstral coefficients to keep. None gives the log-mel bands.
         normalize: measure power relative to each recording's strongest, so that gain is ignored.
+        trim: frames at either end are quiet if their power is this many dB below the loudest
+            frame's. None keeps every frame.
 
     Attributes:
         rate_: the rate in use. Later recordings are resampled to it.
@@ -55,12 +58,17 @@ class AudioFrames(Encoder):
         n_mels: int = 26,
         n_cepstra: int | None = 13,
         normalize: bool = True,
+        trim: float | None = 30,
     ) -> None:
-        self.rate, self.frame, self.hop = rate, frame, hop
+        self.rate, self.frame, self.hop, self.trim = rate, frame, hop, trim
         self.n_mels, self.n_cepstra, self.normalize = n_mels, n_cepstra, normalize
 
+    @property
+    def has_changes(self) -> bool:
+        return True
+
     def preferred_views(self, lengths: np.ndarray) -> tuple[str, ...]:
-        return ("level", "shape")
+        return ("level", "shape", "patch", "dilated", "match")
 
     def _fit(self, inputs: Inputs) -> None:
         rates = [recording.rate for recording in self._recordings(inputs)]
@@ -69,25 +77,11 @@ class AudioFrames(Encoder):
         self.rate_ = float(rate)
 
     def _transform(self, inputs: Inputs) -> list[np.ndarray]:
-        import kaldi_native_fbank as kaldi
-
-        frame, hop = self._sizes(self.rate_)
-        options = kaldi.FbankOptions()
-        options.mel_opts.num_bins, options.use_log_fbank = self.n_mels, False
-        framing = options.frame_opts
-        framing.samp_freq, framing.dither = self.rate_, 0
-        # Kaldi takes milliseconds, and rounds them down to samples.
-        framing.frame_length_ms = 1000 * (frame + 0.5) / self.rate_
-        framing.frame_shift_ms = 1000 * (hop + 0.5) / self.rate_
-
         sequences = []
         for recording in self._recordings(inputs):
-            samples, peak = self._samples(recording, frame, hop)
-            bank = kaldi.OnlineFbank(options)
-            bank.accept_waveform(self.rate_, samples)
-            power = np.array([bank.get_frame(i) for i in range(bank.num_frames_ready)])
+            power, peak = self._power(recording)
             strongest = float(power.max())
-            bands = np.log(power / (strongest or 1) + _RANGE)
+            bands = np.log(power[self._sounding(power)] / (strongest or 1) + _RANGE)
             if not self.normalize:
                 bands += np.log(max(strongest * peak**2, _RANGE**2))
             if self.n_cepstra is not None:
@@ -100,8 +94,35 @@ class AudioFrames(Encoder):
         spans = []
         for recording in self._recordings(inputs):
             start = np.arange(self._frames(recording, hop)) * hop / self.rate_
-            spans.append(Spans("second", start, np.r_[start[1:], len(recording) / recording.rate]))
+            end = np.r_[start[1:], len(recording) / recording.rate]
+            kept = slice(None) if self.trim is None else self._sounding(self._power(recording)[0])
+            spans.append(Spans("second", start[kept], end[kept]))
         return spans
+
+    def _power(self, recording: Recording) -> tuple[np.ndarray, float]:
+        """(frames, n_mels), for the samples divided by their peak; and that peak."""
+        import kaldi_native_fbank as kaldi
+
+        frame, hop = self._sizes(self.rate_)
+        options = kaldi.FbankOptions()
+        options.mel_opts.num_bins, options.use_log_fbank = self.n_mels, False
+        framing = options.frame_opts
+        framing.samp_freq, framing.dither = self.rate_, 0
+        # Kaldi takes milliseconds, and rounds them down to samples.
+        framing.frame_length_ms = 1000 * (frame + 0.5) / self.rate_
+        framing.frame_shift_ms = 1000 * (hop + 0.5) / self.rate_
+        samples, peak = self._samples(recording, frame, hop)
+        bank = kaldi.OnlineFbank(options)
+        bank.accept_waveform(self.rate_, samples)
+        return np.array([bank.get_frame(i) for i in range(bank.num_frames_ready)]), peak
+
+    def _sounding(self, power: np.ndarray) -> slice:
+        """From the first frame that is not quiet to the last. Of silence, that is all."""
+        if self.trim is None:
+            return slice(None)
+        totals = power.sum(axis=1)
+        loud = np.flatnonzero(totals >= totals.max() * 10 ** (-self.trim / 10))
+        return slice(loud[0], loud[-1] + 1)
 
     def _sizes(self, rate: float) -> tuple[int, int]:
         """The samples in a frame and in a hop, with the settings checked."""
@@ -110,6 +131,8 @@ class AudioFrames(Encoder):
             for name in ("frame", "hop")
         )
         check_flag("normalize", self.normalize)
+        if self.trim is not None:
+            check_number("trim", self.trim, positive=True)
         bands = check_count("n_mels", self.n_mels, least=3)
         if self.n_cepstra is not None and check_count("n_cepstra", self.n_cepstra) > bands:
             raise ValueError(f"n_cepstra={self.n_cepstra} exceeds n_mels={bands}")

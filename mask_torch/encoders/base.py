@@ -63,6 +63,11 @@ class Encoder(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):
         check_is_fitted(self)
         return self._spans(Inputs.of(X))
 
+    @property
+    def has_changes(self) -> bool:
+        """Whether the difference of two steps means something, so that the kernel may use it."""
+        return False
+
     @abstractmethod
     def preferred_views(self, lengths: np.ndarray) -> tuple[str, ...]:
         """The families of views for encoded training sequences of these lengths (N,)."""

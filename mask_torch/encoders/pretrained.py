@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +14,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mask_torch.encoders.recent import Recent
+
 _BATCH_TOKENS = 1024
+_MANY_TOKENS = 20_000  # several seconds of work
 _MOST_TOKENS = 512  # at once: attention is quadratic, and few models were trained on more
+# Folds, grid searches and the map page all encode the same texts again.
+_RECENT = Recent(2**28)
+
+logger = logging.getLogger("mask_torch")
 
 
 class Pretrained:
@@ -73,9 +81,16 @@ class Pretrained:
     def vectors(self, windows: list[Any], layers: list[int]) -> list[np.ndarray]:
         """For each window, (tokens, channels), without the markers that the tokenizer added."""
         by_length = defaultdict(list)  # so that nothing is padded
-        for number, window in enumerate(windows):
-            by_length[len(window)].append(number)
+        keys = [(self.hash, tuple(layers), np.array(window.ids).tobytes()) for window in windows]
         found = {}
+        for number, key in enumerate(keys):
+            if (known := _RECENT.get(key)) is None:
+                by_length[len(windows[number])].append(number)
+            else:
+                found[number] = known
+        tokens = sum(length * len(numbers) for length, numbers in by_length.items())
+        if tokens > _MANY_TOKENS and any(layers):
+            logger.info("Passing %s tokens through the text model.", f"{tokens:,}")
         for length, numbers in by_length.items():
             size = max(1, _BATCH_TOKENS // length)
             for first in range(0, len(numbers), size):
@@ -83,6 +98,7 @@ class Pretrained:
                 outputs = self._outputs(torch.tensor([windows[i].ids for i in batch]), layers)
                 for i, output in zip(batch, outputs.numpy(), strict=True):
                     found[i] = output[np.equal(windows[i].special_tokens_mask, 0)]
+                    _RECENT.add(keys[i], found[i])
         return [found[number] for number in range(len(windows))]
 
     @torch.no_grad()
@@ -111,14 +127,14 @@ def _hash(model: torch.nn.Module, missing: set[str], vocabulary: dict[str, int])
 @contextmanager
 def _quietly() -> Iterator[None]:
     """Without the loader's progress bar and its report on the unused prediction head."""
-    from transformers.utils import logging
+    from transformers.utils import logging as loader
 
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    level, bars = loader.get_verbosity(), loader.is_progress_bar_enabled()
+    loader.set_verbosity_error()
+    loader.disable_progress_bar()
     try:
         yield
     finally:
-        logging.set_verbosity(level)
+        loader.set_verbosity(level)
         if bars:
-            logging.enable_progress_bar()
+            loader.enable_progress_bar()

@@ -15,6 +15,7 @@ from mask_torch.encoders.base import Encoder, Inputs, Spans
 from mask_torch.resources import require_memory
 from mask_torch.sequences.channels import channel_order
 from mask_torch.sequences.data import count, listing, quote
+from mask_torch.sequences.lengths import common_length
 
 _PROTEIN_SHARE = 0.97  # English in capitals has 12% of B, J, O, U, X and Z
 _PROTEIN_LETTERS = 15  # in common use; DNA with ambiguity codes has four
@@ -57,8 +58,14 @@ class Symbols(Encoder):
     def __init__(self, *, width: int = 128, alphabet: str | None = "auto") -> None:
         self.width, self.alphabet = width, alphabet
 
+    @property
+    def has_changes(self) -> bool:
+        return None in self.vocabularies_
+
     def preferred_views(self, lengths: np.ndarray) -> tuple[str, ...]:
-        return ("level", "shape")
+        if common_length(lengths) is None:
+            return ("level", "shape", "patch", "dilated", "match", "mean")
+        return ("level", "dilated", "match", "position")
 
     def _fit(self, inputs: Inputs) -> None:
         check_count("width", self.width, least=16)

@@ -51,7 +51,7 @@ class TextTokens(Encoder):
         self.model, self.layers, self.revision = model, layers, revision
 
     def preferred_views(self, lengths: np.ndarray) -> tuple[str, ...]:
-        return ("level",)
+        return ("level", "position", "mean")
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_loaded"}

@@ -24,8 +24,10 @@ from mask_torch.views.features import FeatureMixture
 from mask_torch.views.landmarks import Landmarked, Pieces
 from mask_torch.views.level import StepView
 from mask_torch.views.match import Matched
+from mask_torch.views.mean import MeanView
 from mask_torch.views.mixture import Centre, PairMixture
 from mask_torch.views.patch import PatchView
+from mask_torch.views.position import PlaceView
 from mask_torch.views.terms import Exact, Network
 from mask_torch.views.windows import Windowed
 
@@ -71,6 +73,8 @@ PARTS = {
     "network": _part(Network, "settings dtype"),
     "step view": _part(StepView, "scale relative difference time gain unit offset spread"),
     "patch view": _part(PatchView, "pooling dilation stride width unit floor whitening"),
+    "place view": _part(PlaceView, "start width offset spread most_landmarks"),
+    "mean view": _part(MeanView, "offset spread"),
     "exact term": _part(Exact, _TERM),
     "window term": _part(Windowed, _TERM + "pieces projection"),
     "landmark term": _part(Landmarked, _TERM + "pieces whitening"),

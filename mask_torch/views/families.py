@@ -7,7 +7,9 @@ import numpy as np
 
 from mask_torch.views.batch import View
 from mask_torch.views.dilated import dilated_views
+from mask_torch.views.mean import mean_views
 from mask_torch.views.patch import patch_views
+from mask_torch.views.position import position_views
 from mask_torch.views.shape import shape_views
 from mask_torch.views.survey import Survey
 from mask_torch.views.terms import Exact, Network, Term
@@ -15,6 +17,7 @@ from mask_torch.views.terms import Exact, Network, Term
 _PLAIN = {"readout": "mean", "activation": "relu", "n_layers": 1, "bidirectional": False}
 _PATCH_NETWORK = {**_PLAIN, "kind": "ntk", "sigma_w": 1.0, "sigma_b": 0.1}
 _DILATED_NETWORK = {**_PLAIN, "kind": "ntk", "sigma_w": 0.0, "sigma_b": 0.5}
+_ONE_STEP_NETWORK = {**_PLAIN, "kind": "ntk", "sigma_w": 0.0, "sigma_b": 0.1}
 
 
 class Family(NamedTuple):
@@ -42,8 +45,10 @@ FAMILIES = {
     "patch": Family(patch_views, _PATCH_NETWORK, "patch", 1, 1 / 3),
     "dilated": Family(dilated_views, _DILATED_NETWORK, "dilated", 1, 0),
     "match": Family(dilated_views, _DILATED_NETWORK, "match", 1, 0, maximum=True),
+    "position": Family(position_views, _ONE_STEP_NETWORK, "position", 2, 0),
+    "mean": Family(mean_views, _ONE_STEP_NETWORK, "mean", 2, 0),
 }
-DEFAULT = tuple(FAMILIES)
+DEFAULT = ("level", "shape", "patch", "dilated", "match")
 STEP_FAMILIES = ("level", "shape")
 
 

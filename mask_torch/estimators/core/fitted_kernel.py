@@ -74,8 +74,11 @@ def fit_kernel(
     """
     settings, runtime = checked_settings(given), runtime_of(given)
     preparation = settings.preparation
-    if raw.encoder is not None and not raw.encoder.standardize:
-        preparation = preparation._replace(standardize=False)
+    if raw.encoder is not None:
+        preparation = preparation._replace(
+            standardize=preparation.standardize and raw.encoder.standardize,
+            difference=preparation.difference and raw.encoder.has_changes,
+        )
     intake, x, usual, presence = fit_intake(raw, reading_of(given), preparation.standardize)
     survey = Survey(usual, preparation, presence)
     terms = plan_terms(settings.families(raw.encoder, x.lengths), survey, settings.network)
