@@ -66,7 +66,8 @@ def landmark_steps(kernel: RNTK, pieces: Ragged, precision: torch.dtype) -> Ragg
 def landmark_gram(steps: Ragged, cell: Cell, backend: str) -> Tensor:
     """The differentiable kernel (M, M) between landmarks, with their omegas as they stand.
 
-    A landmark is the last step of a prefix of its piece, so its row is that prefix's c(x).
+    A landmark is the last step of a prefix of its piece, so its row is that prefix's c(x). Torch
+    ops can give every row in one sweep, but autograd would then keep every cell.
     """
     depths, like = steps.positions() + 1, steps.values
     require_memory(
@@ -75,10 +76,17 @@ def landmark_gram(steps: Ragged, cell: Cell, backend: str) -> Tensor:
         "Take fewer steps, or shorter pieces.",
         like.device,
     )
-    prefixes = steps.windows(np.repeat(steps.starts, steps.lengths), depths)
-    is_last = prefixes.index(prefixes.positions() + 1 == np.repeat(depths, depths))
-    prefixes = with_omega(prefixes, prefixes.values[..., :1] * is_last[:, None, None])
-    gram = backends.cell_sums(prefixes, steps, "steps", cell, backend).sum(1)
+    differentiated = like.requires_grad or backends.is_transformed(like)
+    if not differentiated and backends.choose(backend, like.device, cell) == "torch":
+        gram, omega = like.new_empty(len(like), len(like)), like[..., 0].T
+        for rows, cells in landmark_cells(steps, like, cell):
+            at = steps.index(rows)
+            gram[at] = (cells * omega[:, at, None] * omega[:, None]).sum(0)
+    else:
+        prefixes = steps.windows(np.repeat(steps.starts, steps.lengths), depths)
+        is_last = prefixes.index(prefixes.positions() + 1 == np.repeat(depths, depths))
+        prefixes = with_omega(prefixes, prefixes.values[..., :1] * is_last[:, None, None])
+        gram = backends.cell_sums(prefixes, steps, "steps", cell, backend).sum(1)
     return (gram + gram.T) / 2
 
 
@@ -110,7 +118,7 @@ class Landmarks:
         self._loop = self._new_loop(self._y.values.numpy()) if fused else None
         # Each landmark gets norm 1. One step's k(j, j) is 1 + u(j, j), which needs its whole piece.
         omega = steps.values[:, :, 0].T.cpu().numpy()
-        if fused or self._backend == "torch":
+        if fused:
             cells = self._sweep(self._y, np.ones(len(self), np.int64))[0]
             cells *= omega[:, :, None]  # in place, as fresh memory would cost more than the cells
             cells *= omega[:, None]
