@@ -1,6 +1,8 @@
 """The `mask-torch` command. Each command imports its numerics only when it runs."""
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -31,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for command in commands.choices.values():
         command.allow_abbrev = False  # or a new option could break a script
     args = parser.parse_args(argv)
+    if argv is None:
+        _collect_less()
     try:
         with _notes_on_stderr():
             return args.run(args) or 0
@@ -43,6 +47,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("mask-torch: interrupted", file=sys.stderr)
         return 130
+
+
+def _collect_less() -> None:
+    """The imports make many lasting objects, which the collector would scan again and again."""
+    gc.set_threshold(200_000, 100)
+    atexit.register(gc.freeze)
 
 
 def _message(error: Exception) -> str:
