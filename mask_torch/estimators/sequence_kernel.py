@@ -45,8 +45,8 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             while that takes about a second.
         encoder: what turns the input into numbers: "audio", "symbols", "text", an `AudioFrames`,
             `Symbols` or `TextTokens`, or None. "auto" follows the input, but never picks "text".
-        wild: "repair" the values that lie far outside the usual range, with a warning, or "keep"
-            them.
+        wild: "repair" the values that lie far outside the usual range, with a warning; "clip"
+            them, so that a spike stays one; or "keep" them.
         standardize: scale each channel, and its differences, over all training steps.
         add_difference: show the network each step's change too.
         add_time: show it how far along the sequence each step is.

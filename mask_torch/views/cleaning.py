@@ -32,7 +32,7 @@ class Cleaning:
     low: np.ndarray
     high: np.ndarray
 
-    def bounded(self, x: Ragged) -> tuple[Ragged, Wild | None]:
+    def bounded(self, x: Ragged, interpolate: bool = True) -> tuple[Ragged, Wild | None]:
         """Interpolate over glitches of up to three steps, and clip longer runs to the limits."""
         values = x.values.numpy()
         lows, highs = _extremes(x)
@@ -46,6 +46,7 @@ class Cleaning:
             steps, known = np.flatnonzero(wild), np.flatnonzero(~wild)
             run = steps - np.arange(len(steps))
             clipped = (np.bincount(run)[run] > _LONGEST_GLITCH) | (len(steps) >= len(known))
+            clipped |= not interpolate
             found.append(np.broadcast_arrays(sequence, steps, channel, column[steps], clipped))
             column.clip(self.low[channel], self.high[channel], out=column)
             if not clipped.all():

@@ -35,6 +35,7 @@ class KernelMethod(BaseEstimator):
 
     _footprint: ClassVar[Footprint]
     uses_distance: ClassVar[bool] = False  # Eq. 12 is defined on the normalised kernel
+    keeps_glitches: ClassVar[bool] = False  # they are what it looks for, so none is interpolated
 
     def __init__(
         self,
@@ -143,6 +144,8 @@ def kernel_parameters(model: KernelMethod) -> Parameters:
     given = parameters_of(model.kernel) | {"output": "kernel"}
     if model.uses_distance:
         given["normalize"] = True
+    if model.keeps_glitches and given["wild"] == "repair":
+        given["wild"] = "clip"
     if model.missing != "error":
         given["missing"] = model.missing
     if check_flag("channels_first", model.channels_first):

@@ -73,7 +73,9 @@ class Intake:
         return Raw(x, names._replace(channels=self.channel_names or names.channels), self.encoder)
 
     def cleaned(self, raw: Raw, reading: Reading) -> tuple[Ragged, Wild | None]:
-        x, wild = self.cleaning.bounded(raw.x) if reading.wild == "repair" else (raw.x, None)
+        x, wild = raw.x, None
+        if reading.wild != "keep":
+            x, wild = self.cleaning.bounded(x, reading.wild == "repair")
         _warn_of(wild, raw.names, "the training data")
         return (self.cleaning.filled(x) if reading.missing == "mask" else x), wild
 
@@ -103,9 +105,9 @@ def fit_intake(raw: Raw, reading: Reading, standardize: bool) -> Cleaned:
     """Only numbers that are standardised have limits: the others' size is the user's choice."""
     x, wild, endless = raw.x, None, np.full(raw.x.values.shape[1], np.inf)
     low, high = -endless, endless
-    if reading.wild == "repair" and standardize and raw.encoder is None:
+    if reading.wild != "keep" and standardize and raw.encoder is None:
         low, high = limits(x)
-        x, wild = Cleaning(endless, low, high).bounded(x)
+        x, wild = Cleaning(endless, low, high).bounded(x, reading.wild == "repair")
         _warn_of(wild, raw.names, "the other sequences")
     usual = np.ones(len(x), bool)
     if wild is not None and 2 * len(clipped := np.unique(wild.sequences[wild.clipped])) < len(x):
@@ -118,7 +120,7 @@ def fit_intake(raw: Raw, reading: Reading, standardize: bool) -> Cleaned:
 
 
 def _read(X: Any, lengths: Any, encoder: Encoder | None, reading: Reading) -> Raw:
-    check_choice("wild", reading.wild, ("repair", "keep"))
+    check_choice("wild", reading.wild, ("repair", "clip", "keep"))
     names, channels_first = Names.of(X), reading.channels_first
     if encoder is not None:
         if lengths is not None:
