@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mask_torch.estimators.isomap import RNTKIsomap
     from mask_torch.estimators.kmeans import RNTKKMeans
     from mask_torch.estimators.neighbors import RNTKNeighbors
+    from mask_torch.estimators.outliers import RNTKOutliers
     from mask_torch.estimators.pca import RNTKPCA
     from mask_torch.estimators.regressor import RNTKRegressor
     from mask_torch.estimators.sequence_kernel import SequenceKernel
@@ -41,6 +42,7 @@ _HOMES = {
     "RNTKIsomap": "estimators.isomap",
     "RNTKKMeans": "estimators.kmeans",
     "RNTKNeighbors": "estimators.neighbors",
+    "RNTKOutliers": "estimators.outliers",
     "RNTKClassifier": "estimators.classifier",
     "RNTKRegressor": "estimators.regressor",
     "RNTKFeatures": "estimators.features",
@@ -68,6 +70,7 @@ __all__ = [
     "RNTKIsomap",
     "RNTKKMeans",
     "RNTKNeighbors",
+    "RNTKOutliers",
     "RNTKRegressor",
     "SequenceData",
     "SequenceKernel",

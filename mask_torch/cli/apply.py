@@ -7,6 +7,7 @@ from typing import Any
 from mask_torch.cli import outputs
 from mask_torch.cli.inputs import add_input_options, read_inputs
 from mask_torch.cli.options import add_device_option, add_output_option, add_running_options
+from mask_torch.cli.outliers import write_scores
 
 logger = logging.getLogger("mask_torch")
 
@@ -27,7 +28,7 @@ def add_parser(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     outputs.check_outputs(args)
-    from sklearn.base import is_classifier, is_clusterer, is_regressor
+    from sklearn.base import is_classifier, is_clusterer, is_outlier_detector, is_regressor
 
     from mask_torch.storage.models import load
 
@@ -42,6 +43,9 @@ def run(args: argparse.Namespace) -> None:
     adopt(model, args)
     data = read_inputs(args)
 
+    if is_outlier_detector(model):
+        write_scores(args.output, data, -model.score_samples(data), model)
+        return
     if is_clusterer(model):
         columns = {"cluster": model.predict(data)}
     elif is_classifier(model):

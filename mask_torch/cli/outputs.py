@@ -26,6 +26,7 @@ def check_outputs(args: argparse.Namespace) -> None:
 
     options = vars(args)
     inputs = [*options.get("files", []), *(options.get("query") or []), options.get("model")]
+    inputs += [*(options.get("reference") or []), options.get("labels")]
     taken = {os.path.realpath(path): "an input" for path in inputs if path}
     for name in ("output", "plot", "save"):
         if (path := options.get(name)) is None:
@@ -49,20 +50,25 @@ def numbered(name: str, matrix: np.ndarray) -> dict[str, Collection[Any]]:
     return {f"{name}{number}": column for number, column in enumerate(matrix.T, start=1)}
 
 
-def write_table(path: str | None, data: SequenceData, columns: dict[str, Collection[Any]]) -> None:
+def write_table(
+    path: str | None,
+    data: SequenceData,
+    columns: dict[str, Collection[Any]],
+    all_facts: bool = False,
+) -> None:
     """A row for each sequence: its id and label, the results, and then where it comes from.
 
     Only options such as --group and --cut make groups. So a command line without them gives the
-    same columns for every file, which scripts rely on.
+    same columns for every file, which scripts rely on. `all_facts` adds whatever else is known.
     """
     from mask_torch.io.results import write_results
-    from mask_torch.sequences.facts import as_texts, extents, renamed
+    from mask_torch.sequences.facts import as_texts, extents, facts, renamed
 
     labels = {} if data.labels is None else {"label": data.labels}
     table: dict[str, Collection[Any]] = {"id": data.ids, **labels, **columns}
-    if data.groups is not None:
-        origin = renamed({"group": data.groups, **extents(data)}, table)
-        table |= {name: as_texts(values) for name, values in origin.items()}
+    origin = {} if data.groups is None else {"group": data.groups, **extents(data)}
+    known = renamed(origin | (facts(data) if all_facts else {}), table)
+    table |= {name: as_texts(values) for name, values in known.items()}
     write_results(path, table)
 
 

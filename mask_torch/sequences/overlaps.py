@@ -18,7 +18,7 @@ def stretches(data: Any) -> np.ndarray | None:
 
 
 def count_overlaps(spans: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each of the stretches `spans` (N, 2), how many of `others` (M, 2) share a step with it."""
+    """For each of the stretches `spans` (N, 2), how many of `others` (M, 2) it overlaps."""
     begun = np.searchsorted(np.sort(others[:, 0]), spans[:, 1])
     return begun - np.searchsorted(np.sort(others[:, 1]), spans[:, 0], side="right")
 
@@ -26,3 +26,14 @@ def count_overlaps(spans: np.ndarray, others: np.ndarray) -> np.ndarray:
 def overlap(spans: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Whether each pair shares a step. Both are (..., 2), and broadcast."""
     return (spans[..., 0] < others[..., 1]) & (others[..., 0] < spans[..., 1])
+
+
+def strongest_apart(scores: np.ndarray, spans: np.ndarray | None, count: int) -> list[int]:
+    """The rows of the `count` highest scores, without the pieces that overlap a higher one."""
+    rows: list[int] = []
+    for row in np.argsort(-scores, kind="stable").tolist():
+        if spans is None or not overlap(spans[row], spans[rows]).any():
+            rows.append(row)
+        if len(rows) == count:
+            break
+    return rows

@@ -8,9 +8,10 @@ one, raise its version in `models.py`, and migrate older files. A field is writt
 from typing import NamedTuple
 
 from mask_torch.compute.linear import Linear
-from mask_torch.estimators import classifier, features, isomap, neighbors, regressor
+from mask_torch.estimators import classifier, features, isomap, neighbors, outliers, regressor
 from mask_torch.estimators.core.fitted_kernel import FittedKernel
 from mask_torch.estimators.core.reading import Intake
+from mask_torch.estimators.core.references import References
 from mask_torch.estimators.core.ridge import Memory
 from mask_torch.estimators.core.space import Basis, Index
 from mask_torch.estimators.kmeans import RNTKKMeans
@@ -57,6 +58,7 @@ ESTIMATORS = {
         RNTKKMeans, "labels n_clusters medoid_indices inertia silhouette_scores n_iter"
     ),
     "neighbors": _method(neighbors.RNTKNeighbors, "n_samples_fit"),
+    "outliers": _method(outliers.RNTKOutliers, "scores offset"),
     "classifier": _method(classifier.RNTKClassifier, "classes alpha loo_score loo_balanced_score"),
     "regressor": _method(regressor.RNTKRegressor, "alpha loo_score"),
     "features": _method(features.RNTKFeatures, ""),
@@ -85,6 +87,8 @@ PARTS = {
     "index": _part(Index, "basis coordinates"),
     "projection": _part(features.Projection, "basis error"),
     "search": _part(neighbors.Search, "index=searched distinct"),
+    "neighbourhoods": _part(outliers.Neighborhoods, "references unit prints distances indices"),
+    "references": _part(References, "points scales"),
     "geodesics": _part(isomap.Geodesics, "index=searched scaling"),
     "scaling": _part(Scaling, "paths weights offset"),
     "class scores": _part(classifier.ClassScores, "scores sharpness memory"),

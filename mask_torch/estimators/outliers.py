@@ -1,0 +1,183 @@
+"""Outlier and novelty detection by the distance to the nearest training sequences."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from mask_torch.checks import check_count, check_number
+from mask_torch.estimators.core.method import Explanation, KernelMethod, kernel_parameters, opened
+from mask_torch.estimators.core.references import References, uncentred
+from mask_torch.estimators.core.settings import checked_settings, reading_of
+from mask_torch.estimators.core.space import warn_too_few
+from mask_torch.estimators.core.training import Footprint, Training
+from mask_torch.estimators.sequence_kernel import SequenceKernel
+from mask_torch.sequences.fingerprints import fingerprints
+from mask_torch.sequences.overlaps import count_overlaps, overlap, stretches
+from mask_torch.sequences.ragged import Ragged
+from mask_torch.solvers import outliers
+from mask_torch.solvers.search import Neighbors
+from mask_torch.views.mixture import Mixture
+
+_REFERENCES = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Neighborhoods:
+    references: References
+    unit: float  # the median training sequence's mean distance
+    prints: np.ndarray  # (distinct,): the fingerprints of the training sequences, sorted
+    distances: np.ndarray  # (distinct, k): to their neighbours; infinite where there are too few
+    indices: np.ndarray  # (distinct, k): of those among the references
+
+
+class RNTKOutliers(OutlierMixin, KernelMethod):
+    """Find the sequences that are unlike the rest, or unlike a reference set.
+
+    A sequence's strangeness is its mean distance to its nearest training sequences, in units of
+    the median training sequence's: 1 is typical. As in scikit-learn, `score_samples` gives minus
+    that, so lower is stranger. docs/outliers.md describes the distance.
+
+    A training sequence, whenever it is scored, is compared neither with itself nor with the pieces
+    from `cut` that overlap it. Nor do the strangest fifth of the training sequences count as its
+    neighbours, so that a few outliers of one kind do not hide each other.
+
+    Args:
+        n_neighbors: how many distances are averaged.
+        contamination: the share of the training sequences that `predict` calls outliers, up to
+            0.5; or "auto" for those 1.5 interquartile ranges above the upper quartile.
+        n_landmarks: how many training sequences, drawn at random, can be neighbours. "auto" is up
+            to 2,048. None is all, under the exact kernel.
+        kernel, random_state, missing, channels_first: see docs/estimators.md.
+
+    Attributes:
+        scores_: `score_samples` of the training sequences, (N,).
+        offset_: the score below which a sequence is an outlier.
+
+    Examples:
+        >>> X = [np.sin(np.arange(n) / 3) for n in range(40, 60, 2)]
+        >>> RNTKOutliers().fit(X).predict([np.sin(np.arange(45) / 3), np.arange(50) % 2]).tolist()
+        [1, -1]
+    """
+
+    _footprint = Footprint(0)
+    uses_distance = True
+    keeps_glitches = True
+
+    def __init__(
+        self,
+        n_neighbors: int = 3,
+        *,
+        contamination: float | str = "auto",
+        kernel: SequenceKernel | None = None,
+        n_landmarks: int | str | None = "auto",
+        random_state: Any = 0,
+        missing: str = "error",
+        channels_first: bool = False,
+    ) -> None:
+        super().__init__(kernel, n_landmarks, random_state, missing, channels_first)
+        self.n_neighbors, self.contamination = n_neighbors, contamination
+
+    def fit(self, X: Any, y: Any = None, *, lengths: Any = None) -> Self:
+        count, share = check_count("n_neighbors", self.n_neighbors), self._checked_share()
+        raw = self._read(X, lengths)
+        if len(raw.x) < 2:
+            raise ValueError("finding outliers needs two sequences or more; got 1 sample")
+        features = checked_settings(kernel_parameters(self)).has_features
+        training = self._train(raw, features=features and self.n_landmarks is not None)
+        references, found = self._search_within(training, stretches(X), count)
+
+        strangeness = outliers.mean_distance(found.distances)
+        order = np.argsort(strangeness, kind="stable")  # copies keep the least strange one's
+        prints, firsts = np.unique(fingerprints(training.x)[order], return_index=True)
+        if len(prints) <= count:
+            warn_too_few(len(prints), f"{count} neighbours", "the scores say little")
+        unit = float(np.median(strangeness) or strangeness.mean() or 1)
+        self.solution_ = Neighborhoods(references, unit, prints, *(a[order[firsts]] for a in found))
+        self.scores_ = -strangeness / unit
+        if share is None:
+            self.offset_ = -outliers.fence(-self.scores_)
+        else:
+            self.offset_ = float(np.quantile(self.scores_, share))
+        self._finish(training)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, *, lengths: Any = None) -> np.ndarray:
+        """-1 for the outliers among the training sequences, and 1 for the others."""
+        return np.where(self.fit(X, lengths=lengths).scores_ < self.offset_, -1, 1)
+
+    def score_samples(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+        """Minus the strangeness: -1 is typical, and lower is stranger."""
+        found = self._search(*opened(self, X, lengths))
+        return -outliers.mean_distance(found.distances) / self.solution_.unit
+
+    def decision_function(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+        """`score_samples` less `offset_`, which is negative for outliers."""
+        return self.score_samples(X, lengths=lengths) - self.offset_
+
+    def predict(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+        """-1 for an outlier, and otherwise 1."""
+        return np.where(self.decision_function(X, lengths=lengths) < 0, -1, 1)
+
+    def explain(
+        self, X: Any, target: Any = None, *, lengths: Any = None, return_baseline: bool = False
+    ) -> Explanation:
+        """Each input step's share of the strangeness, which is minus `score_samples`.
+
+        Returns:
+            An array (T,) for each sequence and, if asked, the baselines (N,), which are 0.
+        """
+        if target is not None:
+            raise ValueError(f"there is one score to explain: leave out target={target!r}")
+        mixture, x = opened(self, X, lengths)
+        shares = self.solution_.references.shares(uncentred(mixture), x, self._search(mixture, x))
+        intake, reading = self.kernel_.state_.intake, reading_of(kernel_parameters(self))
+        found = intake.on_input(X, lengths, reading, x, shares / self.solution_.unit)
+        return (found, np.zeros(len(x))) if return_baseline else found
+
+    def _checked_share(self) -> float | None:
+        if isinstance(self.contamination, str) and self.contamination == "auto":
+            return None
+        share = check_number("contamination, unless 'auto',", self.contamination, positive=True)
+        if share > 0.5:
+            raise ValueError(f"contamination must be 0.5 at most; got {share:g}")
+        return share
+
+    def _search_within(
+        self, training: Training, spans: np.ndarray | None, count: int
+    ) -> tuple[References, Neighbors]:
+        """The neighbours of the training sequences, which lie at `spans` if they are pieces."""
+        x, mixture = training.x, uncentred(training.mixture)
+        most: Any = _REFERENCES if self.n_landmarks == "auto" else self.n_landmarks
+        kept, rest = np.split(training.shuffled(), [max(2, most or len(x))])
+        spans = np.arange(len(x))[:, None] + [0, 1] if spans is None else spans
+        if (count_overlaps(spans, spans[kept]) == len(kept)).any():
+            raise ValueError(
+                "a piece overlaps all the others, so there is nothing to compare it with: cut "
+                "shorter pieces, or give a reference set"
+            )
+
+        def barred(rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
+            return np.where(overlap(spans[rows, None], spans[kept]), np.inf, distances)
+
+        references = References.of(mixture, x[kept], x)
+        within = barred(kept, references.within(mixture))
+        usual = outliers.usual(within)
+        parts = [outliers.nearest(within, count, usual)]
+        for rows, block in references.strips(mixture, x[rest]) if len(rest) else ():
+            parts.append(outliers.nearest(barred(rest[rows], block), count, usual))
+        if not training.has_features:
+            training.keep(references.points)  # type: ignore[arg-type]
+        training.landmarks = len(kept) if len(rest) else None
+        back = np.argsort(np.r_[kept, rest])
+        return references, Neighbors(*(np.concatenate(a)[back] for a in zip(*parts, strict=True)))
+
+    def _search(self, mixture: Mixture, x: Ragged) -> Neighbors:
+        known, prints = self.solution_, fingerprints(x)
+        places = np.searchsorted(known.prints, prints).clip(max=len(known.prints) - 1)
+        distances, indices = known.distances[places], known.indices[places]
+        if len(new := np.flatnonzero(known.prints[places] != prints)):
+            for rows, block in known.references.strips(uncentred(mixture), x[new]):
+                distances[new[rows]], indices[new[rows]] = outliers.nearest(block, indices.shape[1])
+        return Neighbors(distances, indices)
