@@ -15,8 +15,8 @@ from typing import Any
 from mask_torch import __version__
 
 _COMMANDS = (
-    *("demo", "embed", "cluster", "fit", "evaluate", "apply"),
-    *("neighbors", "gram", "validate", "info"),
+    *("demo", "embed", "cluster", "fit", "evaluate", "apply", "explain"),
+    *("outliers", "neighbors", "gram", "validate", "info"),
 )
 
 
