@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import io
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -15,14 +16,15 @@ from mask_torch.cli import outputs
 from mask_torch.cli.options import add_method_options
 from mask_torch.cli.targets import (
     add_target_options,
+    mention_rare_class,
     new_model,
-    rare_class,
     read_weighted,
     targets_of,
 )
 
 if TYPE_CHECKING:
     import numpy as np
+    from tqdm import tqdm
 
     from mask_torch.cli.folds import Folds
     from mask_torch.sequences.data import SequenceData
@@ -34,7 +36,7 @@ def add_parser(commands: Any) -> None:
     summary = "cross-validate the prediction of the labels"
     parser = commands.add_parser("evaluate", help=summary, description=summary.capitalize() + ".")
     add = parser.add_argument
-    add("--folds", type=_folds, metavar="K", help="(default: 5, or fewer if the data has no more)")
+    add("--folds", type=_folds, metavar="K", help="(default: 5, or one a group, of up to 9 groups)")
     add(
         "--hold-out",
         choices=("groups", "stretches"),
@@ -51,25 +53,32 @@ def run(args: argparse.Namespace) -> None:
     data, weights = read_weighted(args)
     from mask_torch.cli.folds import make_folds
     from mask_torch.cli.scores import report
+    from mask_torch.runtime import Runtime
 
     targets = targets_of(data, args.task)
     model = new_model(args, targets)
     folds = make_folds(data, targets, args.folds, args.seed, args.hold_out)
-    with _each_note_once():
-        columns, margins = _held_out(model, data, targets, weights, folds)
+    model.set_params(kernel__progress=False)
+    with _each_note_once(), Runtime(progress=args.progress).bar("Folds", len(folds.splits)) as bar:
+        columns, margins = _held_out(model, data, targets, weights, folds, bar)
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     print(f"{len(targets):,} sequences in {len(folds.splits):,} folds: {folds.method}.\n")
     print(*report(targets, columns["prediction"], margins, columns["fold"]), sep="\n", flush=True)
-    if targets.dtype.kind != "f" and args.class_weight is None and (rare := rare_class(targets)):
-        logger.info("%s sequences: --class-weight balanced finds more of them.", rare)
+    if targets.dtype.kind != "f" and args.class_weight is None:
+        mention_rare_class(targets)
     if args.output is not None:
-        outputs.write_table(args.output, data, dict(columns))
+        outputs.write_table(args.output, data, dict(columns), all_facts=True)
 
 
 def _held_out(
-    model: Any, data: SequenceData, targets: np.ndarray, weights: np.ndarray | None, folds: Folds
+    model: Any,
+    data: SequenceData,
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    folds: Folds,
+    bar: tqdm,
 ) -> tuple[dict[str, np.ndarray], np.ndarray | None]:
     """The output's columns and, of two classes, the second's probability.
 
@@ -81,8 +90,6 @@ def _held_out(
     predicted, numbers = np.empty_like(targets), np.zeros(len(targets), np.int64)
     surest, last = np.zeros((2, len(targets)))
     for number, (train, test) in enumerate(folds.splits, start=1):
-        text = "Fold %d of %d: training on %d, testing on %d"
-        logger.info(text, number, len(folds.splits), len(train), len(test))
         own = None if weights is None else weights[train]
         fitted = clone(model).fit(data.take(train), targets[train], sample_weight=own)
         numbers[test] = number
@@ -92,6 +99,7 @@ def _held_out(
             surest[test], last[test] = probabilities.max(axis=1), probabilities[:, -1]
         else:
             predicted[test] = fitted.predict(data.take(test))
+        bar.update()
     if not is_classifier(model):
         return {"prediction": predicted, "fold": numbers}, None
     columns = {"prediction": predicted, "probability": surest, "fold": numbers}
@@ -101,20 +109,21 @@ def _held_out(
 @contextmanager
 def _each_note_once() -> Iterator[None]:
     """The folds share most of their data, and would repeat what there is to say about it."""
-    said: set[str] = set()
-    show = warnings.showwarning
+    from tqdm import tqdm
 
-    def is_new(text: str) -> bool:
-        new = text not in said
-        said.add(text)
-        return new
+    said: set[str] = set()
+
+    def say(text: str, key: str) -> None:
+        if key not in said:
+            said.add(key)
+            tqdm.write(text, sys.stderr)  # above the bar
 
     def note(record: logging.LogRecord) -> bool:
-        return is_new(record.getMessage())
+        say(record.getMessage(), re.sub(r"[\d,.]+", "", record.getMessage()))
+        return False
 
-    def warn(message: Warning | str, *more: Any, **named: Any) -> None:
-        if is_new(str(message)):
-            show(message, *more, **named)
+    def warn(message: Warning | str, *_: Any, **__: Any) -> None:
+        say(f"warning: {message}", str(message))
 
     logger.addFilter(note)
     try:

@@ -13,8 +13,8 @@ from mask_torch.cli.options import add_kernel_options, add_method_options
 from mask_torch.cli.targets import (
     add_target_options,
     class_weight_of,
+    mention_rare_class,
     new_model,
-    rare_class,
     read_weighted,
     targets_of,
 )
@@ -53,7 +53,9 @@ def run(args: argparse.Namespace) -> None:
             "give numbers, as in fault=5,ok=1"
         )
     model, data, targets = _fit(args) if args.resume is None else _resume(args)
-    _describe(model, data, targets)
+    _describe(
+        model, data, targets, bool(args.sample_weight or getattr(model, "class_weight", None))
+    )
     outputs.write_model(args.save, model)
     if args.output is not None:
         outputs.write_table(args.output, data, {"prediction": model.predict(data)})
@@ -126,20 +128,15 @@ def _refuse_new_settings(args: argparse.Namespace) -> None:
             raise ValueError(f"--resume keeps the model's kernel: leave out {flag}")
 
 
-def _describe(model: Any, data: SequenceData, targets: np.ndarray) -> None:
+def _describe(model: Any, data: SequenceData, targets: np.ndarray, weighted: bool) -> None:
     if targets.dtype.kind == "f":
         logger.info("Fitted a regressor: leave-one-out R^2 is %.3f", model.loo_score_)
     else:
-        weights = model.class_weight
-        score = "balanced " if weights == "balanced" else "weighted " if weights else ""
         text = "Fitted a classifier of %d classes: leave-one-out %saccuracy is %.3f"
-        logger.info(text, len(model.classes_), score, model.loo_score_)
-        if weights is None and (rare := rare_class(targets)):
-            logger.info(
-                "%s sequences, so accuracy says little about it. `mask-torch evaluate` shows "
-                "balanced accuracy, and --class-weight balanced finds more of a rare class.",
-                rare,
-            )
+        logger.info(text, len(model.classes_), "weighted " * weighted, model.loo_score_)
+        logger.info("  balanced accuracy, the mean recall, is %.3f", model.loo_balanced_score_)
+        if model.class_weight is None:
+            mention_rare_class(targets)
     named = [] if data.groups is None else data.groups[data.groups != ""].tolist()
     if len(set(named)) < len(named):
         warnings.warn(

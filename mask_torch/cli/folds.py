@@ -11,6 +11,7 @@ from mask_torch.sequences.data import SequenceData, count, listing, quote
 from mask_torch.sequences.overlaps import count_overlaps, stretches
 
 FOLDS = 5
+_FEW_GROUPS = 9  # up to this many get a fold each, since five folds of them would be uneven
 
 
 class Folds(NamedTuple):
@@ -76,7 +77,9 @@ def _by_group(
     groups: np.ndarray, classes: np.ndarray | None, asked: int | None, seed: int
 ) -> Folds:
     size = len(set(groups))
-    folds = _count(asked, size, f"there are {size:,} groups")
+    folds = _count(
+        asked or (size if size <= _FEW_GROUPS else None), size, f"there are {size:,} groups"
+    )
     # Renumbered at random, since the splitters break ties by number. Their own shuffle gives
     # folds of very unequal size.
     groups = np.random.default_rng(seed).permutation(groups.max() + 1)[groups]

@@ -70,7 +70,7 @@ def _confusion(truth: np.ndarray, predicted: np.ndarray) -> Iterator[str]:
     if len(names) > _MOST_CLASSES:
         wrong = truth != predicted
         mistakes = Counter(zip(truth[wrong], predicted[wrong], strict=True)).most_common(_MISTAKES)
-        yield f"The commonest entries off the diagonal of the {len(names):,}-class confusion matrix:"
+        yield f"The largest mistakes in the confusion matrix of {len(names):,} classes:"
         rows = [[_shown(label), _shown(other), str(size)] for (label, other), size in mistakes]
         yield from _table([["label", "prediction", "sequences"], *rows])
         return

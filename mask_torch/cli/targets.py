@@ -95,16 +95,17 @@ def class_weight_of(args: argparse.Namespace, classes: np.ndarray) -> dict[str, 
     return dict.fromkeys(names, 1.0) | args.class_weight
 
 
-def rare_class(labels: np.ndarray) -> str | None:
-    """A phrase about the smallest class, if it is far smaller than the largest."""
+def mention_rare_class(labels: np.ndarray) -> None:
     import numpy as np
 
     from mask_torch.sequences.data import quote
 
     names, sizes = np.unique(labels, return_counts=True)
-    if sizes.min() > _RARE * sizes.max():
-        return None
-    return f"The class {quote(names[sizes.argmin()])} has only {sizes.min():,} of {len(labels):,}"
+    if sizes.min() <= _RARE * sizes.max():
+        logger.info(
+            "The class %s has only %d of %d sequences: --class-weight balanced favours it.",
+            *(quote(names[sizes.argmin()]), sizes.min(), len(labels)),
+        )
 
 
 def targets_of(data: SequenceData, task: str | None) -> np.ndarray:

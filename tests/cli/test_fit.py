@@ -21,17 +21,16 @@ def test_groups_make_the_score_optimistic(shell):
 
 
 @pytest.mark.parametrize(
-    ("flag", "class_weight", "score"),
-    [("balanced", "balanced", "balanced"), ("a=5", {"a": 5, "z": 1}, "weighted")],
+    ("flag", "class_weight"), [("balanced", "balanced"), ("a=5", {"a": 5, "z": 1})]
 )
-def test_weights_reach_the_model(shell, flag, class_weight, score):
+def test_weights_reach_the_model(shell, flag, class_weight):
     labels, weights = np.where(np.arange(30) < 4, "a", "z"), np.arange(30) % 4 / 2
     write_long("data.csv", X, label=labels, Trust=weights)
     shell(f"fit data.csv --class-weight {flag} --sample-weight trust --save model {QUICK}")
-    assert f"{score} accuracy" in shell.err
     model = mt.RNTKClassifier(kernel=mt.SequenceKernel(multiscale=False), class_weight=class_weight)
     expected = model.fit(X, labels, weights).predict_proba(X)
     assert_allclose(mt.load("model").predict_proba(X), expected, atol=1e-4)
+    assert f"balanced accuracy, the mean recall, is {model.loo_balanced_score_:.3f}" in shell.err
     assert "'a' has only 4 of 30" in shell(f"fit data.csv --ignore Trust --save m {QUICK}").err
 
 
