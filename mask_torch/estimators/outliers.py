@@ -7,9 +7,15 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from mask_torch.checks import check_count, check_number
+from mask_torch.compute import matrices
 from mask_torch.estimators.core.method import Explanation, KernelMethod, kernel_parameters, opened
-from mask_torch.estimators.core.references import References, uncentred
-from mask_torch.estimators.core.settings import checked_settings, reading_of
+from mask_torch.estimators.core.references import (
+    References,
+    distance_shares,
+    references_of,
+    uncentred,
+)
+from mask_torch.estimators.core.settings import reading_of
 from mask_torch.estimators.core.space import warn_too_few
 from mask_torch.estimators.core.training import Footprint, Training
 from mask_torch.estimators.sequence_kernel import SequenceKernel
@@ -84,8 +90,7 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         raw = self._read(X, lengths)
         if len(raw.x) < 2:
             raise ValueError("finding outliers needs two sequences or more; got 1 sample")
-        features = checked_settings(kernel_parameters(self)).has_features
-        training = self._train(raw, features=features and self.n_landmarks is not None)
+        training = self._train(raw)
         references, found = self._search_within(training, stretches(X), count)
 
         strangeness = outliers.mean_distance(found.distances)
@@ -131,7 +136,8 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         if target is not None:
             raise ValueError(f"there is one score to explain: leave out target={target!r}")
         mixture, x = opened(self, X, lengths)
-        shares = self.solution_.references.shares(uncentred(mixture), x, self._search(mixture, x))
+        nearest = self._search(mixture, x)
+        shares = distance_shares(uncentred(mixture), self.solution_.references, x, nearest)
         intake, reading = self.kernel_.state_.intake, reading_of(kernel_parameters(self))
         found = intake.on_input(X, lengths, reading, x, shares / self.solution_.unit)
         return (found, np.zeros(len(x))) if return_baseline else found
@@ -161,14 +167,15 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         def barred(rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
             return np.where(overlap(spans[rows, None], spans[kept]), np.inf, distances)
 
-        references = References.of(mixture, x[kept], x)
-        within = barred(kept, references.within(mixture))
+        references, within = references_of(mixture, x[kept], x)
+        within = barred(kept, within)
         usual = outliers.usual(within)
         parts = [outliers.nearest(within, count, usual)]
-        for rows, block in references.strips(mixture, x[rest]) if len(rest) else ():
-            parts.append(outliers.nearest(barred(rest[rows], block), count, usual))
-        if not training.has_features:
-            training.keep(references.points)  # type: ignore[arg-type]
+        if len(rest):
+            for rows, block in matrices.strips(mixture, x[rest], references, distance=True):
+                parts.append(outliers.nearest(barred(rest[rows], block), count, usual))
+        if isinstance(references, Ragged):
+            training.keep(references)
         training.landmarks = len(kept) if len(rest) else None
         back = np.argsort(np.r_[kept, rest])
         return references, Neighbors(*(np.concatenate(a)[back] for a in zip(*parts, strict=True)))
@@ -178,6 +185,7 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         places = np.searchsorted(known.prints, prints).clip(max=len(known.prints) - 1)
         distances, indices = known.distances[places], known.indices[places]
         if len(new := np.flatnonzero(known.prints[places] != prints)):
-            for rows, block in known.references.strips(uncentred(mixture), x[new]):
+            strips = matrices.strips(uncentred(mixture), x[new], known.references, distance=True)
+            for rows, block in strips:
                 distances[new[rows]], indices[new[rows]] = outliers.nearest(block, indices.shape[1])
         return Neighbors(distances, indices)

@@ -4,21 +4,8 @@ import numpy as np
 
 from mask_torch.solvers.search import Neighbors, smallest
 
-_FLOOR = 1e-3  # of its view's mean variance: no feature is magnified more than 32 times
 _CROWD = 20  # neighbours, by which a reference is judged usual
 _SET_ASIDE = 0.2
-
-
-def feature_scales(features: np.ndarray, widths: list[int]) -> np.ndarray:
-    """Factors (width,) that give the features of each view one variance, and keep their sum.
-
-    A direction in which normal sequences hardly vary then counts as much as any other.
-    """
-    scales = []
-    for variances in np.split(features.var(axis=0, dtype=np.float64), np.cumsum(widths)[:-1]):
-        mean = variances.mean() + 1e-12  # rounding alone is not magnified
-        scales.append(np.sqrt(mean / (variances + _FLOOR * mean + 1e-12)))
-    return np.concatenate(scales).astype(features.dtype)
 
 
 def usual(distances: np.ndarray) -> np.ndarray:

@@ -11,7 +11,6 @@ from mask_torch.compute.linear import Linear
 from mask_torch.estimators import classifier, features, isomap, neighbors, outliers, regressor
 from mask_torch.estimators.core.fitted_kernel import FittedKernel
 from mask_torch.estimators.core.reading import Intake
-from mask_torch.estimators.core.references import References
 from mask_torch.estimators.core.ridge import Memory
 from mask_torch.estimators.core.space import Basis, Index
 from mask_torch.estimators.kmeans import RNTKKMeans
@@ -88,7 +87,6 @@ PARTS = {
     "projection": _part(features.Projection, "basis error"),
     "search": _part(neighbors.Search, "index=searched distinct"),
     "neighbourhoods": _part(outliers.Neighborhoods, "references unit prints distances indices"),
-    "references": _part(References, "points scales"),
     "geodesics": _part(isomap.Geodesics, "index=searched scaling"),
     "scaling": _part(Scaling, "paths weights offset"),
     "class scores": _part(classifier.ClassScores, "scores sharpness memory"),

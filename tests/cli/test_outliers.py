@@ -7,7 +7,7 @@ import mask_torch as mt
 from tests.cli.shell import write_long
 from tests.estimators.test_outliers import NORMAL, ODD, PATHS
 
-SMALL = "--step-landmarks 48"
+SMALL = "--step-landmarks 256"
 
 
 def test_without_a_reference(shell):

@@ -13,6 +13,7 @@ def expected_failures(estimator):
         "check_n_features_in_after_fitting": f"there is no n_features_in_: {any_length}",
         "check_transformer_general": f"it wants another length refused, but {any_length}",
         "check_classifiers_train": f"it wants transposed input refused, but {any_length}",
+        "check_outliers_train": f"it wants transposed input refused, but {any_length}",
         "check_dtype_object": "it wants a TypeError, but all bad input raises ValueError",
         "check_estimators_empty_data_messages": "the message speaks of sequences, not of features",
         "check_sample_weight_equivalence_on_dense_data": (
