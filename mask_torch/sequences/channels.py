@@ -1,5 +1,7 @@
 """Match the channels of new data with those that a model was fitted on."""
 
+from mask_torch.sequences.data import listing
+
 
 def channel_order(names: list[str], fitted: list[str]) -> list[int]:
     """Where each fitted channel stands among `names`."""
@@ -15,7 +17,5 @@ def channel_order(names: list[str], fitted: list[str]) -> list[int]:
 
 
 def _listed(names: list[str], others: list[str]) -> str:
-    """Up to 8 names, starting with those that the other side lacks."""
-    shown = sorted(names, key=set(others).__contains__)[:8]
-    rest = f" and {len(names) - len(shown):,} more" if len(names) > len(shown) else ""
-    return ", ".join(map(repr, shown)) + rest
+    """The names that the other side lacks come first."""
+    return listing(sorted(names, key=set(others).__contains__))

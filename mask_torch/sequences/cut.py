@@ -1,12 +1,14 @@
 """Long recordings as pieces of one length."""
 
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from mask_torch.checks import check_choice
 from mask_torch.sequences.data import SequenceData, count, listing
 
 LABEL_RULES = ("majority", "last", "pure")
@@ -34,7 +36,8 @@ def cut(
         stride: steps from one start to the next. By default `length`, so that none overlap.
         label_rule: how `data.step_labels` label a piece: "majority" is the commonest, and of
             equals the one that comes first; "last" is that of the last step; "pure" leaves out
-            the pieces that have several. Without step labels, a piece has its source's label.
+            the pieces that have several. The source's own label then becomes the metadata
+            "source_label". Without step labels, a piece has its source's label.
         keep_end: add a piece that ends at the last step, if the others stop short of it.
             Otherwise a warning counts the steps that are left out.
 
@@ -58,8 +61,7 @@ def cut_quietly(
     for name, value in (("length of a piece", length), ("stride", stride)):
         if not isinstance(value, Integral) or value < 1:
             raise ValueError(f"the {name} must be a whole number of steps from 1, not {value!r}")
-    if label_rule not in LABEL_RULES:
-        raise ValueError(f"label_rule must be one of {LABEL_RULES}, not {label_rule!r}")
+    check_choice("label_rule", label_rule, LABEL_RULES)
     sizes = [len(sequence) for sequence in data.sequences]
     runs = [range(0, max(size - length, 0) + 1, stride) for size in sizes]
     if (total := sum(map(len, runs))) > MAX_PIECES:
@@ -123,9 +125,15 @@ def _positions(sequence: Any) -> np.ndarray:
 
 def _labelled(pieces: SequenceData, rule: str) -> SequenceData:
     own = pieces.step_labels or []
-    chosen = [_commonest(labels) if rule == "majority" else labels[-1] for labels in own]
+    tallies = [Counter(labels.tolist()) for labels in own]
+    chosen = [
+        tally.most_common(1)[0][0] if rule == "majority" else labels[-1]
+        for tally, labels in zip(tallies, own, strict=True)
+    ]
+    if pieces.labels is not None:
+        pieces.metadata.setdefault("source_label", pieces.labels)
     pieces.labels, pieces.label_kind = np.array(chosen, dtype=str), None
-    pure = np.array([(labels == labels[0]).all() for labels in own], dtype=bool)
+    pure = np.array([len(tally) == 1 for tally in tallies])
     mixed = len(pure) - int(pure.sum())
     pieces.notes[0] += f"; labels by the rule {rule!r}, {count(mixed, 'piece')} with several"
     if rule != "pure" or not mixed:
@@ -134,8 +142,3 @@ def _labelled(pieces: SequenceData, rule: str) -> SequenceData:
         raise ValueError("every piece has several labels; cut shorter ones, or use another rule")
     pieces.warnings.append(f"left out, for having several labels: {count(mixed, 'piece')}")
     return pieces.take(pure)
-
-
-def _commonest(labels: np.ndarray) -> str:
-    names, first, uses = np.unique(labels, return_index=True, return_counts=True)
-    return str(names[np.lexsort((first, -uses))[0]])

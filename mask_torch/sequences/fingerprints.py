@@ -11,9 +11,8 @@ def fingerprints(x: Ragged) -> np.ndarray:
     for rows in x.chunks(2**18 // x.values.shape[1]):
         part = x[rows]
         words = part.values.float().contiguous().numpy().view(np.uint32).astype(np.uint64)
-        places = part.positions()[:, None] * words.shape[1] + np.arange(
-            words.shape[1], dtype=np.int64
-        )
+        width = words.shape[1]
+        places = part.positions()[:, None] * width + np.arange(width, dtype=np.int64)
         cells = _scrambled(words + (places.astype(np.uint64) + 1 << np.uint64(32)))
         found.append(np.add.reduceat(cells.sum(axis=1), part.starts))
     return np.concatenate(found)

@@ -89,3 +89,11 @@ def test_on_the_command_line_a_changing_label_marks_the_steps(tmp_path, capsys, 
         ["'day@4'", "'v'"],
         ["'day@8'", "'v'"],
     ]
+
+
+def test_step_labels_do_not_lose_the_label_of_the_source():
+    data = recordings(4, step_labels=[np.array(list("aabb"))])
+    data.labels = np.array(["ill"])
+    pieces = cut(data, 2)
+    assert pieces.labels.tolist() == ["a", "b"]
+    assert pieces.metadata["source_label"].tolist() == ["ill", "ill"]

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -161,21 +161,24 @@ def with_cautions(data: SequenceData, options: ReadOptions) -> SequenceData:
         data.warnings.append(code)
     if shared := [name for name, uses in Counter(data.ids).items() if uses > 1]:
         data.warnings.append(f"separate sequences share an id: {listing(shared, 3)}")
+    elif data.named_sequences and (alike := _alike(data.ids, _spelling)):
+        data.warnings.append(f"ids that look alike are kept apart: {listing(alike)}")
     if data.labels is not None and (unlabelled := int((data.labels == "").sum())):
         data.warnings.append(f"no label for {count(unlabelled, 'sequence')}")
     if data.groups is not None and (ungrouped := int((data.groups == "").sum())):
         data.warnings.append(f"no group for {count(ungrouped, 'sequence')}")
     names = [] if data.labels is None else list(dict.fromkeys(data.labels.tolist()))
-    if data.label_kind != "target" and (alike := _alike(names)):
+    if data.label_kind != "target" and (alike := _alike(names, _look)):
         data.warnings.append(f"labels that look alike are kept apart: {listing(alike)}")
-    if options.variable and (alike := _alike(data.channels)):
+    if options.variable and (alike := _alike(data.channels, _look)):
         data.warnings.append(f"variables that look alike are kept apart: {listing(alike)}")
     return data
 
 
-def _alike(names: list[str]) -> list[str]:
-    uses = Counter(map(_look, names))
-    return [name for name in names if uses[_look(name)] > 1]
+def _alike(names: list[str], look: Callable[[str], object]) -> list[str]:
+    looks = list(map(look, names))
+    uses = Counter(looks)
+    return [name for name, own in zip(names, looks, strict=True) if uses[own] > 1]
 
 
 def _missing_code(data: SequenceData) -> str | None:
@@ -210,7 +213,11 @@ def _look(label: str) -> str | float:
     try:
         return float(label)
     except ValueError:
-        return folded(label).rstrip(".")
+        return _spelling(label)
+
+
+def _spelling(text: str) -> str:
+    return folded(text).rstrip(".")
 
 
 def _trim(sequence: np.ndarray) -> np.ndarray:

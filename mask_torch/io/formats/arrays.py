@@ -51,6 +51,8 @@ def from_arrays(arrays: Arrays, options: ReadOptions) -> SequenceData | Table:
         raise ValueError("holds no named arrays")
     if not options.sheet and (columns := _as_columns(arrays)):
         return frame_table(pd.DataFrame(columns), "arrays as columns", options.decimal, first_row=0)
+    if not options.sheet and options.files == "channels":
+        arrays = _stacked(arrays)
     keys = _find_keys(arrays, options)
     large = [name for name, array in arrays.items() if _holds_values(array)]
     rivals = [name for name in large if name not in keys.values()] or large
@@ -88,6 +90,18 @@ def as_list(items: list) -> np.ndarray:
     if arrays and all(a.size == 1 and a.dtype.kind != "O" for a in arrays):
         return np.array([a.item() for a in arrays], dtype=None)
     return np.fromiter(arrays, dtype=object, count=len(arrays))
+
+
+def _stacked(arrays: Arrays) -> Arrays:
+    """Several arrays (N, T), or else (T,), as the channels of one."""
+    numeric = {n: a for n, a in arrays.items() if a.dtype.kind in "biuf" and a.ndim in (1, 2)}
+    shape = max((a.shape for a in numeric.values()), key=lambda own: (len(own), own), default=())
+    alike = {name: a for name, a in numeric.items() if a.shape == shape}
+    if len(alike) < 2 or any(a.ndim > 2 for a in arrays.values()):
+        return arrays
+    values = np.stack([np.atleast_2d(a) for a in alike.values()], axis=-1)
+    rest = {name: a for name, a in arrays.items() if name not in alike}
+    return {"values": values, "channels": np.array(list(alike))} | rest
 
 
 def _holds_values(array: np.ndarray) -> bool:
@@ -139,13 +153,17 @@ def _as_columns(arrays: Arrays) -> dict[str, list] | None:
     lists = {name: a for name, a in arrays.items() if a.dtype == object}
     if lists:
         shapes = {tuple(map(np.shape, a)) for a in lists.values()}
-        fits = len(lists) > 1 and len(shapes) == 1 and {*map(len, shapes.pop())} == {1}
+        axes = {len(shape) for each in shapes for shape in each}
+        steps = {tuple(shape[:1] for shape in each) for each in shapes}
+        # Beside a matrix, a list such as "y" may label the steps.
+        keyed = any(_bare(name) in _KEYS["label"] for name in lists)
+        fits = len(lists) > 1 and len(steps) == 1 and axes <= ({1} if keyed else {1, 2})
         fits = fits and not any(role_of(name) == ("label", 0) for name in lists)
     else:
         fits = len(arrays) > 1 and any(role_of(name)[0] in ("id", "time") for name in arrays)
         fits = fits and not all(role_of(name)[0] for name in arrays)
-        axes = {name.lower(): a for name, a in arrays.items() if a.dtype.kind == "f"}
-        fits = fits or ({"x", "y"} <= {*axes} and as_whole(axes["y"]).dtype.kind == "f")
+        reals = {name.lower(): a for name, a in arrays.items() if a.dtype.kind == "f"}
+        fits = fits or ({"x", "y"} <= {*reals} and as_whole(reals["y"]).dtype.kind == "f")
     return (
         {"id" if name == "ids" else name: list(a) for name, a in arrays.items()} if fits else None
     )

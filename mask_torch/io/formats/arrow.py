@@ -72,7 +72,10 @@ def _parquet(source: Source) -> Any:
 
     with source.open() as stream:
         with unreadable("Parquet"):
-            file = ParquetFile(stream, page_checksum_verification=True)
+            # Spark's INT96 times would be nanoseconds, which wrap silently outside 1677 to 2262.
+            file = ParquetFile(
+                stream, page_checksum_verification=True, coerce_int96_timestamp_unit="us"
+            )
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             # `num_values` counts the items of lists too, which `num_rows` does not.
             chunks = [group.column(j) for group in groups for j in range(group.num_columns)]
@@ -109,6 +112,8 @@ def _flattened(name: str, column: Any) -> Iterator[tuple[str, Any]]:
         check_bytes(8 * len(keys) * len(column))
         for key in keys:
             yield from _flattened(f"{name}.{key}", pc.map_lookup(column, key, "last"))
+    elif types.is_fixed_size_list(kind) and types.is_struct(kind.value_type):
+        yield from _flattened(name, column.cast(pa.list_(kind.value_type)))
     elif (types.is_list(kind) or types.is_large_list(kind)) and types.is_struct(kind.value_type):
         lists = _whole(column)
         for field, inner in zip(kind.value_type, lists.values.flatten(), strict=True):

@@ -183,7 +183,8 @@ def _is_word(cells: list[str]) -> bool:
 def _inspect(source: Source, options: ReadOptions) -> _Dialect:
     """Choose the separator that leaves the most digits in cells that are numbers."""
     lines = [line[:400] for line in islice(read_lines(source, options.encoding), SAMPLE_ROWS)]
-    lines = ([line for line in lines if any(map(str.isdigit, line))] or lines)[-20:]
+    numeric = [line for line in lines if any(map(str.isdigit, line)) and not options.as_text]
+    lines = (numeric or [line for line in lines if line.strip()])[-20:]
 
     def rows(sep: str) -> list[list[str]]:
         dialect = _Dialect(source, options.encoding, sep, spaced=True)
@@ -210,9 +211,9 @@ def _inspect(source: Source, options: ReadOptions) -> _Dialect:
     )
     if options.sep is None:
         sep = _regular(_Dialect(source, options.encoding, sep, True), digits(sep) < 1) or sep
-    spaced = any(sep in line for line in lines) and all(
-        line.rstrip().rstrip(sep).count(sep) == line.rstrip().count(sep + " ")
-        for line in lines[-5:]
+    bare = [re.sub(rf'{re.escape(sep)}?"[^"]*"', "_", line).rstrip() for line in lines[-5:]]
+    spaced = any(sep in line for line in bare) and all(
+        line.rstrip(sep).count(sep) == line.count(sep + " ") for line in bare
     )
     return _Dialect(source, options.encoding, sep, spaced)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from mask_torch.io.base.limits import check_shape
 from mask_torch.sequences.data import SequenceData, count, is_numeric, listing, quote
+from mask_torch.sequences.facts import on_one_clock
 
 
 def side_by_side(parts: dict[str, SequenceData]) -> SequenceData:
@@ -136,8 +137,7 @@ def _with_all(
 def _on_common_times(
     blocks: list[np.ndarray], stamps: list[np.ndarray], source: str
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    kinds = {own.dtype.kind if own.dtype.kind in "mM" else "f" for own in stamps}
-    if len(kinds) > 1 or any((own[1:] <= own[:-1]).any() for own in stamps):
+    if not on_one_clock(stamps) or any((own[1:] <= own[:-1]).any() for own in stamps):
         raise ValueError(
             f"{source}: channels with different times can be aligned only if those are of one kind "
             'and rise; merge repeats with --repeats mean, or align by row with --time ""'

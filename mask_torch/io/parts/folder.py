@@ -25,7 +25,7 @@ _SPLIT = re.compile(r"(?i)(train|test|val|valid|validation|dev|eval)(ing)?([ _-]
 _HALF = re.compile(r"(?i)_(train|test)$")
 _PART = re.compile(r"part[-.]\d|[0-9a-f]{32}-\d|.*-\d{5}-of-\d{5}")
 _AXIS = re.compile(r"(?i)(.*[ _-]|acc|gyro?|mag)?[xyz]|(ch|channel|dim)[ _-]?\d+")
-_LABELS = re.compile(r"(?i)^y($|_)|^ref|label|target|class|outcome|annotation|meta")
+_LABELS = re.compile(r"(?i)^y($|_)|^ref|label|target|class|outcome|annotation|meta|info|subjects")
 _PERSON = re.compile(
     r"(?i)(subject|subj|sub|participant|patient|person|user|speaker|[sp])[ _-]?\d+"
 )
@@ -208,6 +208,8 @@ def _label_by_folder(
             ]
     if all(map(_is_axis, paths)):
         return [f"{taken}; if each folder holds the channels of one sequence, use --files channels"]
+    if len(names) > 1 and all(map(_AXIS.fullmatch, names)):
+        return [f"{taken}; if each holds one channel, use --name-pattern '{{channel}}/{{id}}'"]
     if all(map(_SPLIT.fullmatch, names)) or all(map(_PERSON.fullmatch, names)):
         return [f"{taken}; if these are no classes, use --name-pattern '{{group}}/*'"]
     return []

@@ -41,8 +41,13 @@ def join_labels(data: SequenceData, source: Source, options: ReadOptions) -> Non
             raise ValueError("holds no rows of data")
         key = _best_key(data, names, rows, options)
         if key is None:
-            matched, warnings = _by_position(data, names, rows), list[str]()
+            matched = _by_position(data, names, rows)
             keys = [j for j, name in enumerate(names) if _numbers_rows(name, len(names))]
+            warnings = [
+                f"is matched by row, not by {quote(names[j])}, since the sequences have no ids"
+                for j in keys
+                if not is_index(names[j])
+            ]
         else:
             matched, warnings = _by_key(data, key, rows)
             keys = key.columns
@@ -164,7 +169,8 @@ def _best_key(data: SequenceData, names: list[str], rows: Rows, options: ReadOpt
                     best, most = Key(columns, formed, theirs), hits
                 if most == len(data.ids):
                     return best
-    return best
+    made_up = not data.named_sequences and len(set(data.sources)) == 1
+    return None if made_up and len(rows) == len(data.ids) else best  # some match by chance
 
 
 def _by_key(data: SequenceData, key: Key, rows: Rows) -> tuple[list[list[str] | None], list[str]]:

@@ -47,6 +47,12 @@ def add_facts(
     data.metadata = {names[j] or f"column{j + 1}": column(j, "values") for j in roles.metadata}
 
 
+def add_row_facts(data: SequenceData, table: Table, roles: Roles) -> None:
+    """As `add_facts`, where each row is a sequence, whether or not its id repeats."""
+    codes, ids = table.keys(roles.id, "id")
+    add_facts(data, table, roles, np.arange(len(codes), dtype=np.int64), [ids[k] for k in codes])
+
+
 def variables_of(table: Table, roles: Roles, options: ReadOptions) -> tuple[np.ndarray, list[str]]:
     """Each row's variable, and their names. --channels and --ignore drop the rows of others."""
     codes, names = table.keys(roles.variable, "variable")
@@ -71,11 +77,10 @@ def from_rows(
     data: SequenceData, table: Table, roles: Roles, codes: np.ndarray, variables: list[str]
 ) -> SequenceData:
     """Finish sequences that were read one a row. The variables of one id go side by side."""
-    groups, ids = table.keys(roles.id, "id")
     if not roles.variable:
-        ids, groups = [ids[code] for code in groups], np.arange(len(groups), dtype=np.int64)
-        add_facts(data, table, roles, groups, ids)
+        add_row_facts(data, table, roles)
         return data
+    groups, ids = table.keys(roles.id, "id")
     steps = np.zeros(len(ids), dtype=np.int64)
     np.maximum.at(steps, groups, [len(row) for row in data.sequences])
     width = max(row.shape[1] for row in data.sequences)

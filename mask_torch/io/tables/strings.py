@@ -10,6 +10,7 @@ import pandas as pd
 from mask_torch.io.base.columns import find, find_if_there
 from mask_torch.io.base.limits import check_shape
 from mask_torch.io.options import ReadOptions
+from mask_torch.io.tables.facts import add_row_facts, described
 from mask_torch.io.tables.guess.columns import roles_by_name
 from mask_torch.io.tables.guess.names import is_index, plain, proposed, role_of
 from mask_torch.io.tables.roles import Roles
@@ -76,22 +77,10 @@ def read_strings(table: Table, j: int, options: ReadOptions) -> SequenceData:
                 f"{table.where(j)(empty[0])}: the sequence is empty; only --encoder text takes that"
             )
         check_shape(max(map(len, sequences)), 1)
-    ids = ["/".join(cells) for cells in zip(*map(table.cells, roles.id), strict=True)]
-    if blank := [i for i, name in enumerate(ids) if not name.strip()]:
-        raise ValueError(f"{table.where(roles.id[0])(blank[0])}: the id is missing")
-
-    def column(k: int | None) -> np.ndarray | None:
-        return None if k is None else np.array(table.cells(k), dtype=str)
-
-    parts = [
-        f"id {', '.join(map(table.title, roles.id))}" if roles.id else "no id",
-        "no label" if roles.label is None else f"label {table.title(roles.label)}",
-        f"values {table.title(j)}",
-    ]
-    data = SequenceData(sequences, ids, column(roles.label), [names[j] or "text"])
+    parts = [*described(table, roles), f"values {table.title(j)}"]
+    data = SequenceData(sequences, [], None, [names[j] or "text"])
     data.notes = [f"one sequence a row, {table.note}; {'; '.join(parts)}"]
-    data.groups = column(next(iter(roles.group), None))
-    data.metadata = {names[k]: np.array(table.cells(k), dtype=str) for k in roles.metadata}
+    add_row_facts(data, table, roles)
     used = {j, roles.label, *roles.id, *roles.group, *roles.metadata}
     used |= {*find(options.ignore, names, "ignore")}
     rest = [name for k, name in enumerate(names) if k not in used and not is_index(name)]

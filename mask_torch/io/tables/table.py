@@ -54,6 +54,17 @@ class Table:
         name = self.header[j] if self.header and j < len(self.header) else ""
         return quote(name) if name else str(j + 1)
 
+    def choice(self, columns: Sequence[int]) -> str:
+        """Columns as an option takes them: by name where that is unambiguous."""
+        names = self.names
+        usable = {j for j in columns if names[j] and "," not in names[j]}
+        return repr(
+            ",".join(
+                names[j] if j in usable and names.count(names[j]) == 1 else str(j + 1)
+                for j in columns
+            )
+        )
+
     def head(self) -> "Table":
         """The rows that guesses are checked against."""
         return replace(self, frame=self.frame.iloc[:_EVIDENCE_ROWS], warnings=[])

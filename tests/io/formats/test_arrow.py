@@ -90,6 +90,7 @@ STEPS = [[(1, 4), (2, 5)], [(3, 6), (7, 8)]]
         {"x": [[1, 2], [3, 7]], "y": pa.array([[4, 5], [6, 8]], pa.list_(pa.float32(), 2))},
         {"steps": STEPS},
         {"steps": [[{"x": x, "y": y} for x, y in steps] for steps in STEPS]},
+        {"steps": pa.array(STEPS, pa.list_(pa.struct({"x": pa.int8(), "y": pa.int8()}), 2))},
         {"steps": [{"x": [1, 2], "y": [4, 5]}, {"x": [3, 7], "y": [6, 8]}]},
         {"trip": [{"steps": [{"x": x, "y": y} for x, y in steps]} for steps in STEPS]},
         {"steps": pa.FixedShapeTensorArray.from_numpy_ndarray(np.array(STEPS))},
@@ -171,3 +172,10 @@ def test_narrow_integers_do_not_overflow(tmp_path):
     columns = {name: pa.array(cells, pa.int8()) for name, cells in parts.items()}
     data = read_columns(tmp_path, columns | {"x": [3.5, 1.5, 2.5]})
     assert (values(data), data.times[0][-1]) == ([[1.5, 2.5, 3.5]], np.datetime64("2024-01-01"))
+
+
+def test_sparks_time_stamps_do_not_wrap(tmp_path):
+    table = pa.table(COLUMNS | {"time": [dt.datetime(year, 1, 1) for year in (2300, 1, 2200)]})
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(table, tmp_path / "a.parquet", **options)
+    assert values(read(tmp_path / "a.parquet")) == VALUES

@@ -163,3 +163,17 @@ def test_arrays_that_all_lie_in_one_group(tmp_path):
 def test_a_coordinate_called_y_is_no_label(tmp_path):
     hdf5(tmp_path / "a.h5", dict(zip("xyz", X[..., 0], strict=True)))
     assert values(read(tmp_path / "a.h5")) == [X[..., 0].tolist()]
+
+
+def test_an_array_a_channel(tmp_path):
+    np.savez(tmp_path / "a.npz", acc=[[1, 2, 3], [4, 5, 6]], gyro=np.zeros((2, 3)), y=["u", "v"])
+    data = read(tmp_path / "a.npz", files="channels")
+    assert values(data) == [[[1, 2, 3], [0, 0, 0]], [[4, 5, 6], [0, 0, 0]]]
+    assert (data.channels, labels(data)) == (["acc", "gyro"], ["u", "v"])
+
+
+def test_groups_with_several_sensors(tmp_path):
+    members = {"time": [1.0, 0.0], "acc": [[2, 20], [1, 10]], "heat": [6, 5]}
+    hdf5(tmp_path / "a.h5", {f"{own}/{k}": a for own in "ab" for k, a in members.items()})
+    data = read(tmp_path / "a.h5")
+    assert (data.ids, values(data)) == (["a", "b"], [[[1, 2], [10, 20], [5, 6]]] * 2)

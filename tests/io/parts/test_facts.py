@@ -128,3 +128,16 @@ def test_name_patterns(tmp_path, name, pattern):
 def test_bad_name_patterns(tmp_path, pattern, message):
     with pytest.raises(ValueError, match=message):
         read_text(tmp_path, "x\n1\n", "a.csv", name_pattern=pattern)
+
+
+def test_numbers_in_a_table_of_labels_do_not_match_made_up_ids(tmp_path):
+    files = {"p.txt": "1.5 2.5\n3.5 4.5", "t.txt": "5.5 6.5\n7.5 8.5", "y.txt": "3 0\n20 1"}
+    write_all(tmp_path, files)
+    assert labels(read(tmp_path, files="channels", labels="y.txt", label="1")) == ["3", "20"]
+
+
+def test_ids_that_cannot_be_used_are_reported(tmp_path):
+    write_all(tmp_path, {"y.csv": "# Exported: 2024-05-20\nid,label\nb,run\na,walk"})
+    data = read_text(tmp_path, "t0,t1\n1.5,2\n3.5,4", labels=tmp_path / "y.csv")
+    assert labels(data) == ["run", "walk"]
+    assert "is matched by row, not by 'id'" in data.warnings[0]

@@ -128,3 +128,8 @@ def test_a_column_a_sequence(tmp_path):
     assert "--layout" in read_text(tmp_path, text).warnings[0]
     data = read_text(tmp_path, text, layout="columns")
     assert (data.ids, values(data)) == (["north", "south"], [[1, 2, 3], [5]])
+
+
+def test_spaces_after_separators_beside_quoted_lists(tmp_path):
+    data = read_text(tmp_path, 'id, label, values\na, up,"[1.5,2.5]"\nb, down,"[5.5,4.5]"')
+    assert (labels(data), values(data)) == (["up", "down"], [[1.5, 2.5], [5.5, 4.5]])

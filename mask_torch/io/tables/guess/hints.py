@@ -4,12 +4,13 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from mask_torch.io.base.assemble import folded
 from mask_torch.io.base.numbers import is_missing, is_number
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.guess.names import VALUE, VARIABLE, calendar_parts, plain, role_of
-from mask_torch.io.tables.guess.order import KEPT, read_times, word_on_falls
+from mask_torch.io.tables.guess.order import KEPT, as_summer_ends, read_times, word_on_falls
 from mask_torch.io.tables.roles import Roles
 from mask_torch.io.tables.steps import changes
 from mask_torch.io.tables.table import MisfitError, Table
@@ -26,13 +27,13 @@ def hint_for(
     if misfit.kind == "time":
         return _for_repeats(head, roles, options)
     j = misfit.column
-    split = f"--id {_choice(head, [*roles.id, j])}"
+    split = f"--id {head.choice([*roles.id, j])}"
     if j != roles.label:
         return f"correct one, or if these are different sequences, use {split}"
     measured = head.floats(j) is not None and role_of(head.names[j])[1] > 0
     return (
-        f"if it marks stretches of a recording, use --step-labels {_choice(head, [j])}; if each "
-        f"label has a sequence of its own, use {split} --label {_choice(head, [j])}; "
+        f"if it marks stretches of a recording, use --step-labels {head.choice([j])}; if each "
+        f"label has a sequence of its own, use {split} --label {head.choice([j])}; "
         + ('if it is a measurement, use --label ""; ' if measured else "")
         + "otherwise correct one"
     )
@@ -55,10 +56,8 @@ def repeated_header(table: Table) -> str | None:
 def variable_hint(head: Table, j: int, roles: Roles) -> str:
     others = [k for k in roles.values if k != j and not head.is_text(k)]
     value = [k for k in others if VALUE.fullmatch(plain(head.names[k]))][-1:] or others
-    hint = (
-        f"if {head.title(j)} says which variable a row holds, use --variable {_choice(head, [j])}"
-    )
-    return hint + (f" --value {_choice(head, value)}" if len(value) == 1 else "")
+    hint = f"if {head.title(j)} says which variable a row holds, use --variable {head.choice([j])}"
+    return hint + (f" --value {head.choice(value)}" if len(value) == 1 else "")
 
 
 def id_hint(head: Table, rivals: list[int], roles: Roles) -> str:
@@ -72,22 +71,11 @@ def id_hint(head: Table, rivals: list[int], roles: Roles) -> str:
         rest.remove(variables[0])
     time = [rest.pop()] if steps and len(rest) > 1 else []
     if not time and not variables:
-        return f"name one with --id, or use them together: --id {_choice(head, rivals)}"
-    options = f"--id {_choice(head, rest)}" + (f" --time {_choice(head, time)}" if time else "")
-    options += f" --variable {_choice(head, variables)}" if variables else ""
+        return f"name one with --id, or use them together: --id {head.choice(rivals)}"
+    options = f"--id {head.choice(rest)}" + (f" --time {head.choice(time)}" if time else "")
+    options += f" --variable {head.choice(variables)}" if variables else ""
     row = "one variable at one step" if variables else "a step"
     return f"if a row is {row}, use {options}; otherwise name the id's columns with --id"
-
-
-def _choice(table: Table, columns: list[int]) -> str:
-    """Columns as an option takes them."""
-    names = table.names
-    usable = [
-        name and "," not in name and names.count(name) == 1 for name in (names[j] for j in columns)
-    ]
-    return repr(
-        ",".join(names[j] if ok else str(j + 1) for j, ok in zip(columns, usable, strict=True))
-    )
 
 
 def _for_text(head: Table, misfit: MisfitError, roles: Roles, layout: str) -> str:
@@ -97,8 +85,9 @@ def _for_text(head: Table, misfit: MisfitError, roles: Roles, layout: str) -> st
     bare = [re.sub(r"^[<>~=(\s]+|[^\d\s]*$", "", folded(text)).strip() for text in words or [cell]]
     if all(map(is_number, bare)) and not is_date(cell):
         return "write the column's values as bare numbers, without units or other marks"
-    if (glued := re.fullmatch(r"[-+\d.]+([:;|])[-+\d.]+", cell)) and not is_date(cell):
-        return f"the cell holds two values; part them, or use --sep {glued[1]!r}"
+    if (glued := re.fullmatch(r"[-+\d.]+([:;|/])[-+\d.]+", cell)) and not is_date(cell):
+        whole_row = f", or use --sep {glued[1]!r}" if head.frame.shape[1] == 1 else ""
+        return f"the cell holds two values; give each a column{whole_row}"
     if pair := _id_and_variable(head, roles, layout):
         return pair
     if layout == "long" and not roles.id and _splitters(head, roles, [j]):
@@ -120,11 +109,12 @@ def _for_text(head: Table, misfit: MisfitError, roles: Roles, layout: str) -> st
         if keys and kinds:
             return (
                 f"if {head.title(kinds[0])} says which variable a row holds, use "
-                f"--id {_choice(head, keys)} --variable {_choice(head, kinds[:1])}; if each row is "
-                f"a sequence, use --id {_choice(head, keys + kinds[:1])}"
+                f"--id {head.choice(keys)} --variable {head.choice(kinds[:1])}; if each row is "
+                f"a sequence, use --id {head.choice(keys + kinds[:1])}"
             )
     elif kinds and not roles.variable:
-        if splits := _splitters(head, roles, kinds):
+        label = [] if roles.label is None else [roles.label]  # clinical tables' name for a variable
+        if splits := _splitters(head, roles, label + kinds):
             return _for_splitter(head, splits[0], roles)
         named = [k for k in kinds if VARIABLE.fullmatch(plain(head.names[k]))]
         valued = any(VALUE.fullmatch(plain(head.names[k])) for k in roles.values)
@@ -133,15 +123,15 @@ def _for_text(head: Table, misfit: MisfitError, roles: Roles, layout: str) -> st
             k = (named or kinds)[0]
             return (
                 f"{variable_hint(head, k, roles)}; if it labels the steps, use --step-labels "
-                f"{_choice(head, [k])}; if it holds events, use --encoder symbols; if it is a "
-                f"remark, use --ignore {_choice(head, [k])}"
+                f"{head.choice([k])}; if it holds events, use --encoder symbols; if it is a "
+                f"remark, use --ignore {head.choice([k])}"
             )
     shown = listing([head.names[k] or str(k + 1) for k in columns])
     which = "this column" if len(columns) == 1 else f"each of the columns {shown}"
     keep = "--step-labels" if kinds and layout != "wide" else "--metadata"
     return (
         f"give {which} a role with --id, --time or --label, keep it with {keep}, use --ignore "
-        f"{_choice(head, columns)}, or name the channels with --channels; to read words, use "
+        f"{head.choice(columns)}, or name the channels with --channels; to read words, use "
         "--encoder symbols or text"
     )
 
@@ -156,8 +146,8 @@ def _id_and_variable(head: Table, roles: Roles, layout: str) -> str | None:
         return None
     own, variable = sorted(words, key=lambda k: bool(VARIABLE.fullmatch(plain(head.names[k]))))
     return (
-        f"{variable_hint(head, variable, roles)} --id {_choice(head, [own])}; if the two columns "
-        f"together tell sequences apart, use --id {_choice(head, words)}"
+        f"{variable_hint(head, variable, roles)} --id {head.choice([own])}; if the two columns "
+        f"together tell sequences apart, use --id {head.choice(words)}"
     )
 
 
@@ -182,11 +172,11 @@ def _for_splitter(head: Table, j: int, roles: Roles) -> str:
     name, title = head.names[j], head.title(j)
     role = role_of(name)[0]
     finer = not role and calendar_parts([name]) != [""]
-    time = f"if {title} is part of the time, use --time {_choice(head, [*roles.time, j])}"
-    own = f"if {title} tells sequences apart, use --id {_choice(head, [*roles.id, j])}"
-    own += f" --label {_choice(head, [j])}" if j == roles.label else ""
+    time = f"if {title} is part of the time, use --time {head.choice([*roles.time, j])}"
+    own = f"if {title} tells sequences apart, use --id {head.choice([*roles.id, j])}"
+    own += f" --label {head.choice([j])}" if j == roles.label else ""
     if roles.variable:
-        more = f"if it tells variables apart, use --variable {_choice(head, [*roles.variable, j])}"
+        more = f"if it tells variables apart, use --variable {head.choice([*roles.variable, j])}"
         return time if role == "time" else f"{own}; {more}"
     variable = variable_hint(head, j, roles)
     if VARIABLE.fullmatch(plain(name)):
@@ -196,7 +186,7 @@ def _for_splitter(head: Table, j: int, roles: Roles) -> str:
     valued = any(VALUE.fullmatch(plain(head.names[k])) for k in roles.values)
     if role == "label" and not valued:
         return own
-    hints = [variable, own] if valued and not role else [own, variable]
+    hints = [variable, own] if valued and role != "id" else [own, variable]
     return "; ".join(hints if head.is_text(j) or role else [*hints, time])
 
 
@@ -205,11 +195,13 @@ def _for_repeats(head: Table, roles: Roles, options: ReadOptions) -> str:
     others = [j for j in range(head.frame.shape[1]) if j not in keys]
     if splits := _splitters(head, roles, others):
         return _for_splitter(head, splits[0], roles)
-    times = read_times(head, roles.time, options).keys
-    steps = changes(head.codes(roles.id + roles.variable), np.unique(times, return_inverse=True)[1])
+    times, series = read_times(head, roles.time, options), head.codes(roles.id + roles.variable)
+    steps = changes(series, np.unique(times.keys, return_inverse=True)[1])
     apart = "if these are different sequences, name the columns that tell them apart with --id"
-    series = head.codes(roles.id + roles.variable)
-    if word_on_falls(head, roles.time, series, replace(options, repeats="keep")).endswith(KEPT):
+    said = word_on_falls(head, roles.time, series, replace(options, repeats="keep"))
+    again = times.keys[head.frame.duplicated(keys).to_numpy()]
+    summer = again.dtype.kind == "M" and len(again) and as_summer_ends(again).all()
+    if said.endswith(KEPT) or (summer and (pd.DatetimeIndex(again).hour > 0).any()):
         return (
             "if the clock starts again there, as at midnight or when summer time ends, keep the "
             f"order of recording with --repeats keep; {apart}"
@@ -218,9 +210,8 @@ def _for_repeats(head: Table, roles: Roles, options: ReadOptions) -> str:
     if doubtful and 4 * (steps < 0).sum() > len(steps) > 3:
         return f'if {head.title(roles.time[0])} is no time but a channel, use --time ""; {apart}'
     if 0 < 3 * (steps < 0).sum() <= len(steps):
-        ignore = f" --ignore {_choice(head, roles.time)}"
         return (
-            f'if the time starts again there, keep the order of the rows with --time ""{ignore}; '
+            f"if the time starts again there, keep the order of the rows with {times.without}; "
             f"{apart}; if the row is a correction, use --repeats last"
         )
     return (

@@ -35,6 +35,7 @@ class Times(NamedTuple):
     kind: str
     phrase: str = ""
     part: str = ""  # the coarsest, as a key of CALENDAR, or ""
+    without: str = '--time ""'  # the options that keep the order of the rows
 
 
 def read_times(table: Table, columns: list[int], options: ReadOptions) -> Times:
@@ -58,9 +59,10 @@ def read_times(table: Table, columns: list[int], options: ReadOptions) -> Times:
         found.append((own, kind))
     phrases = (f"{table.title(j)} ({kind})" for j, (_, kind) in zip(columns, found, strict=True))
     phrase = f"time {', '.join(phrases)}"
+    without = f'--time "" --ignore {table.choice(columns)}'  # or it would become a channel
     keys, kind = found[0]
     if len(found) == 1:
-        return Times(keys, keys, kind, phrase, parts[0])
+        return Times(keys, keys, kind, phrase, parts[0], without)
     for own, _ in found[1:]:
         major, minor = (pd.factorize(each, sort=True)[0].astype(np.int64) for each in (keys, own))
         keys = major * (minor.max() + 1) + minor
@@ -69,9 +71,9 @@ def read_times(table: Table, columns: list[int], options: ReadOptions) -> Times:
         total is None
         or (pd.factorize(total, sort=True)[0] != pd.factorize(keys, sort=True)[0]).any()
     ):
-        return Times(keys, None, "ranks", phrase, "")
+        return Times(keys, None, "ranks", phrase, "", without)
     kind = "dates" if total.dtype.kind == "M" else CLOCK if parts[0] == "hour" else "durations"
-    return Times(total, total, kind, phrase, "")
+    return Times(total, total, kind, phrase, "", without)
 
 
 def _added(columns: list[np.ndarray], parts: list[str]) -> np.ndarray | None:
@@ -141,7 +143,7 @@ def recorded_order(
         forward = 1 if (ordinary < 0).sum() <= (ordinary > 0).sum() else -1
         if times.keys.dtype.kind == "M":
             jumps &= forward * steps <= 0
-            jumps[jumps] = _as_summer_ends(times.keys[rows[1:][jumps]], repeats == "keep")
+            jumps[jumps] = as_summer_ends(times.keys[rows[1:][jumps]], repeats == "keep")
         back = forward * steps < 0
         wraps = jumps & (back | ((steps == 0) & (repeats == "keep")))
         if wraps.any() and (back & ~wraps).sum() <= 0.1 * within.sum():
@@ -157,7 +159,7 @@ def recorded_order(
     if few or (times.kind in (CLOCK, STOPWATCH, MONTHS) and (steps > 0).any()):
         warnings.append(
             f"{where(int(rows[1:][steps < 0].min()))}: the time falls, and the rows are sorted "
-            'by it; if they are in their order of recording, keep that with --time ""'
+            f"by it; if they are in their order of recording, keep that with {times.without}"
         )
     return times
 
@@ -206,14 +208,14 @@ def _cycles(times: Times, keys: np.ndarray, second: int, few: bool) -> list[tupl
         hours = [12] if _HOUR * second <= low and high < 13 * _HOUR * second else hours
         spans = [n * _HOUR * second for n in hours if n == 12 or high <= n * _HOUR * second]
         return [(span, 1 / 4 if few else 2 / 3) for span in spans[:1]]
-    if times.kind not in ("numbers", MONTHS) or low < 0:
-        return []
     part = "month" if times.kind == MONTHS else times.part
-    least = 2 / 3 if part in ("hour", "month") else 0.8 if part in _CYCLES else 0.95
+    if low < 0 or (times.kind != "numbers" and part not in _CYCLES) or times.keys.dtype.kind == "m":
+        return []
+    least = 2 / 3 if part in ("hour", "month") else 3 / 4 if part in _CYCLES else 0.95
     return [(period, least) for period in _CYCLES.get(part, _ANY_CYCLE) if high <= period]
 
 
-def _as_summer_ends(instants: np.ndarray, any_day: bool) -> np.ndarray:
+def as_summer_ends(instants: np.ndarray, any_day: bool = False) -> np.ndarray:
     """Clocks go back in a weekend's night of the northern or the southern autumn.
 
     A file of one night does not show whether its day or its month comes first, so both count.

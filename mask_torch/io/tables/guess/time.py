@@ -146,7 +146,8 @@ def _fits(head: Table, j: int, keys: list[int], options: ReadOptions, warnings: 
     groups = head.codes(keys)
     steps, order = changes(groups, values), np.argsort(values, kind="stable")
     gaps = changes(groups[order], values[order])
-    even = len(gaps) < 2 or np.isclose(gaps, np.median(gaps), rtol=0.05).mean() > 0.6
+    usual = np.isclose(gaps, np.median(gaps), rtol=0.05).mean() if len(gaps) > 1 else 1
+    even = usual == 1 or (usual > 0.6 and (len(gaps) > 8 or not rank))  # a few agree by chance
     once = head.distinct([*keys, j]) > 0.95 * len(values)
     rising = (steps < 0).sum() <= 0.1 * len(steps)
     mixed = len(steps) > 0 and _in_no_order(groups)

@@ -94,6 +94,12 @@ def tall(header, row="{id},{time},{name},{value}"):
             tall("trial_id,channel_id,sample_id,value", "{id},{code},{time},{value}"),
             ["one variable at one step"],
         ),
+        (
+            tall(
+                "SUBJECT_ID,CHARTTIME,LABEL,VALUENUM,UOM", "{id},{time}:00,{name},{value},{name}u"
+            ),
+            ["which variable"],
+        ),
         (tall(""), ["one variable at one step"]),
         ("id,axis,t0,t1\nA,x,1.5,2.5\nA,y,10,20\nB,x,3.5,4.5\nB,y,30,40", ["which variable"]),
         ("id,dim,0,1\nA,0,1.5,2.5\nA,1,10,20\nB,0,3.5,4.5\nB,1,30,40", ["which variable"]),
@@ -108,13 +114,18 @@ def tall(header, row="{id},{time},{name},{value}"):
             ["part of the time"],
         ),
         (
-            "id,time,x,y\nA,2023-10-29 02:00,1.5,10\nA,2023-10-29 02:00,2.5,20\n"
-            "B,2023-10-29 01:00,3.5,30\nB,2023-10-29 02:00,4.5,40",
+            "id,time,x,y\nA,2023-06-29 02:00,1.5,10\nA,2023-06-29 02:00,2.5,20\n"
+            "B,2023-06-29 01:00,3.5,30\nB,2023-06-29 02:00,4.5,40",
             ["each row is a step"],
         ),
         (
             "id,time,x,y\nA,23:00,1.5,10\nA,23:00,2.5,20\nB,23:00,3.5,30\nB,00:00,4.5,40",
             ["clock starts again"],
+        ),
+        (
+            "id,time,x,y\nA,2023-10-29 02:00,1.5,10\nA,2023-10-29 02:00,2.5,20\n"
+            "B,2023-10-29 01:00,3.5,30\nB,2023-10-29 02:00,4.5,40",
+            ["summer time ends"],
         ),
         ("id,day,x,y\nA,Sun,1.5,10\nA,Mon,2.5,20\nB,Fri,3.5,30\nB,Sat,4.5,40", ["keep the order"]),
         (
@@ -160,6 +171,7 @@ def test_variables_that_look_alike(tmp_path):
     "table",
     [
         {"train_labels.csv": "sequence,state\nB,1\nA,0"},
+        {"info.csv": "file,diagnosis\nB,1\nA,0"},
         {"REFERENCE.csv": "B,1\nA,0"},
         {"y_train.csv": "series_id,group_id,surface\nB,13,1\nA,31,0"},
     ],
@@ -168,3 +180,42 @@ def test_a_table_of_labels_among_the_data(tmp_path, table):
     write_all(tmp_path, {"A.csv": "x,y\n1.5,10\n2.5,20", "B.csv": "x,y\n3.5,30\n4.5,40"} | table)
     data = follow(tmp_path, "holds the labels, use")
     assert (values(data), labels(data)) == (BOTH, ["0", "1"])
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("day", [12, 9, 14, 11]), ("second", [9, 2, 7, 4]), ("cycle", [0.52, 0.48, 0.55, 0.5])],
+)
+def test_a_few_even_gaps_do_not_make_a_time_certain(tmp_path, name, cells):
+    write_all(tmp_path, {"a.csv": "\n".join([f"id,{name},x", *(f"a,{c},1" for c in cells)])})
+    data, said = attempt(tmp_path / "a.csv", [])
+    data = data if "read as a channel" in said else follow(tmp_path / "a.csv", "measurement")
+    assert values(data) == [[cells, [1] * 4]]
+
+
+@pytest.mark.parametrize("name", ["time", "millis", "frame"])
+def test_a_counter_that_restarts_does_not_become_a_channel(tmp_path, name):
+    rows = [f"a,{t},{i}.5" for i, t in enumerate([1000, 2000, 3000, 4000, 150, 1150, 2150])]
+    write_all(tmp_path, {"a.csv": "\n".join([f"id,{name},x", *rows])})
+    assert values(follow(tmp_path / "a.csv", "order of recording")) == [[i + 0.5 for i in range(7)]]
+
+
+def test_two_values_in_a_cell_are_not_offered_to_be_ignored(tmp_path):
+    write_all(tmp_path, {"a.csv": "id,time,hr,bp\na,0,60,120/80\na,1,61,125/82"})
+    assert attempt(tmp_path / "a.csv", [])[1].endswith("give each a column")
+
+
+def test_ids_that_look_alike(tmp_path):
+    write_all(tmp_path, {"a.csv": "id,time,x\nann,0,60\nAnn,1,61\nann,2,62"})
+    assert "'ann', 'Ann'" in attempt(tmp_path / "a.csv", [])[1]
+
+
+def test_a_folder_for_each_channel(tmp_path):
+    files = {
+        f"{axis}/{own}.csv": "v\n" + "\n".join(map(str, BOTH[i][j]))
+        for i, own in enumerate("AB")
+        for j, axis in enumerate("xy")
+    }
+    write_all(tmp_path, files)
+    data = follow(tmp_path, "each holds one channel")
+    assert (values(data), data.ids, labels(data)) == (BOTH, ["A", "B"], None)
