@@ -58,8 +58,8 @@ def write_table(
 ) -> None:
     """A row for each sequence: its id and label, the results, and then where it comes from.
 
-    Only options such as --group and --cut make groups. So a command line without them gives the
-    same columns for every file, which scripts rely on. `all_facts` adds whatever else is known.
+    A command line without options such as --group, --metadata or --cut gives the same columns for
+    every file, which scripts rely on. `all_facts` adds whatever is known even then.
     """
     from mask_torch.io.results import write_results
     from mask_torch.sequences.facts import as_texts, extents, facts, renamed
@@ -67,7 +67,7 @@ def write_table(
     labels = {} if data.labels is None else {"label": data.labels}
     table: dict[str, Collection[Any]] = {"id": data.ids, **labels, **columns}
     origin = {} if data.groups is None else {"group": data.groups, **extents(data)}
-    known = renamed(origin | (facts(data) if all_facts else {}), table)
+    known = renamed(origin | (facts(data) if all_facts or data.facts_asked else {}), table)
     table |= {name: as_texts(values) for name, values in known.items()}
     write_results(path, table)
 

@@ -35,6 +35,12 @@ def test_whole_sequences_get_no_further_columns():
     assert list(rows()[0]) == ["id", "dim1", "dim2"]
 
 
+def test_the_columns_of_a_table_of_labels_reach_the_results(tmp_path):
+    (tmp_path / "y.csv").write_text("id,label,site\nc,u,007\na,v,North\n=b,u,South")
+    assert main(f"{EMBED} --labels y.csv".split()) == 0
+    assert [row["site"] for row in rows()] == ["North", "South", "007"]
+
+
 def test_pieces_say_where_they_were_cut():
     assert main(f"{EMBED} --cut 4 --stride 3".split()) == 0
     assert list(rows()[0]) == ["id", "dim1", "dim2", "group", "start", "end"]

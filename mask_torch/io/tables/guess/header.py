@@ -234,7 +234,7 @@ def _stacked(layers: list[list[str]], body: _Body) -> list[str]:
     lowest = [next(filter(None, reversed(cells)), "") for cells in zip(*layers, strict=True)]
     uses, names = Counter(lowest), list(lowest)
     for cells in reversed(layers[:-1]):
-        spread: list[str] = list(accumulate(cells, lambda left, cell: cell or left))
+        spread = accumulate(cells, _filled)
         joined = [
             f"{above} {name}".strip() if uses[own] > 1 else name
             for above, name, own in zip(spread, names, lowest, strict=True)
@@ -245,6 +245,10 @@ def _stacked(layers: list[list[str]], body: _Body) -> list[str]:
     elif names != lowest and all(cells[0] for cells in layers) and uses[lowest[0]] == 1:
         names[0] = names[0] if role_of(names[0])[0] else ""  # pandas names the levels there
     return names
+
+
+def _filled(left: str, cell: str) -> str:
+    return cell or left
 
 
 def _has_row_names(names: list[str], data: list[list[str]]) -> bool:

@@ -159,7 +159,7 @@ def _splitters(head: Table, roles: Roles, columns: list[int]) -> list[int]:
     for j in columns[:50] if roles.time and repeats else ():
         name = head.names[j]
         named = bool(VARIABLE.fullmatch(plain(name)) or role_of(name)[0])
-        coded = (head.is_text(j) or head.is_whole(j)) and head.distinct([j]) <= rows * 2 / 3
+        coded = (head.floats(j) is None or head.is_whole(j)) and head.distinct([j]) <= rows * 2 / 3
         if not VALUE.fullmatch(plain(name)) and (named or (coded and 5 * repeats >= rows)):
             left = rows - head.distinct([*keys, j])
             found += [(not named, not head.is_text(j), head.distinct([j]), j)] * (
