@@ -40,11 +40,11 @@ class Family(NamedTuple):
 
 
 FAMILIES = {
-    "level": Family(lambda survey: list(survey.levels), {}, "steps", 2, 1 / 3),
-    "shape": Family(shape_views, {}, "steps", 2, 1 / 3),
+    "level": Family(lambda survey: list(survey.levels), {}, "steps", 1, 1 / 3),
+    "shape": Family(shape_views, {}, "steps", 1, 1 / 3),
     "patch": Family(patch_views, _PATCH_NETWORK, "patch", 1, 1 / 3),
     "dilated": Family(dilated_views, _DILATED_NETWORK, "dilated", 1, 0),
-    "match": Family(dilated_views, _DILATED_NETWORK, "match", 1, 0, maximum=True),
+    "match": Family(dilated_views, _DILATED_NETWORK, "match", 2, 0, maximum=True),
     "position": Family(position_views, _ONE_STEP_NETWORK, "position", 2, 0),
     "mean": Family(mean_views, _ONE_STEP_NETWORK, "mean", 2, 0),
 }
