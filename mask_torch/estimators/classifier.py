@@ -179,7 +179,7 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
         right = (solved.held_out + bias).argmax(axis=1) == members.argmax(axis=1)
         scores = Linear(solved.model.references, solved.model.weights, solved.model.offset + bias)
         self.solution_ = ClassScores(scores, sharpness, solved.memory)
-        self.classes_, self.alpha_ = classes, solved.ridge.alpha
+        self.classes_, self.alpha_ = classes, solved.alpha
         self.loo_score_ = float(np.average(right, weights=weights))
         totals = weights @ members
         self.loo_balanced_score_ = float(

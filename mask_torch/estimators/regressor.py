@@ -148,7 +148,7 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
         mean = solved.model.compose(np.diag(scaling.unit), scaling.origin)
         spread = solved.space.linear(found.weights, found.offset)
         self.solution_ = Process(mean, spread, found.noise, found.scale, scaling, solved.memory)
-        self.alpha_ = solved.ridge.alpha
+        self.alpha_ = solved.alpha
         self.loo_score_ = float(
             r2_score(solved.targets, solved.held_out, sample_weight=solved.weights)
         )

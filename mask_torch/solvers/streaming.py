@@ -5,6 +5,7 @@ sample stays at hand, on which the penalty is chosen and the held-out errors are
 drawn in proportion to the weights (priority sampling), so it holds a rare class that has much.
 """
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -99,16 +100,15 @@ class History:
         axes = spectrum.of_gram(gram, None, standing)
         small = ridge.solve(axes, sample.targets, standing, penalties)
         if self.moments is not None:
-            weights, offset, leverage = _primal(self.moments, small.alpha, sample.features)
-            freedom = 1 - sample.weights * leverage
+            alpha, weights, offset, freedom = _primal(self.moments, small.alpha, sample)
         elif not is_all:
-            weights, offset, freedom = _dual(rows, small.alpha, chosen)
+            alpha, weights, offset, freedom = _dual(rows, small.alpha, chosen)
         else:
             whole = small._replace(weights=sample.features.T @ small.weights)
             return Solution(whole, sample, standing, gram, axes, small)
         freedom = np.maximum(freedom, 1e-12)
         residuals = (sample.targets - sample.features @ weights - offset) / freedom[:, None]
-        whole = ridge.Ridge(small.alpha, weights, offset, sample.targets - residuals, freedom)
+        whole = ridge.Ridge(alpha, weights, offset, sample.targets - residuals, freedom)
         return Solution(whole, sample, standing, gram, axes, small)
 
     def _fold(self) -> None:
@@ -143,46 +143,63 @@ def _joined(parts: list[Rows]) -> Rows:
     return parts[0] if len(parts) == 1 else Rows(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _primal(
-    moments: Moments, alpha: float, sample: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+class _Fit(NamedTuple):
+    alpha: float
+    weights: np.ndarray
+    offset: np.ndarray
+    freedom: np.ndarray  # of the sample
+
+
+def _primal(moments: Moments, alpha: float, sample: Rows) -> _Fit:
     shift, mean = moments.features / moments.total, moments.targets / moments.total
-    scatter = get_blas_funcs("syr", [shift])(-moments.total, shift, a=moments.squares)
-    factor, _ = _cholesky(scatter, alpha, sample.dtype)
+    centre = moments.origin + shift
+
+    def scatter() -> np.ndarray:
+        return get_blas_funcs("syr", [shift])(-moments.total, shift, a=moments.squares)
+
+    factor, alpha = _cholesky(scatter, alpha, sample.features.dtype)
     products = moments.products - np.outer(moments.features, mean)
-    weights, centre = (
-        cho_solve((factor, False), products, check_finite=False),
-        moments.origin + shift,
-    )
-    solved = solve_triangular(factor, (sample - centre).T, "T", check_finite=False)
-    return weights, mean - centre @ weights, 1 / moments.total + (solved**2).sum(axis=0)
+    weights = cho_solve((factor, False), products, check_finite=False)
+    solved = solve_triangular(factor, (sample.features - centre).T, "T", check_finite=False)
+    leverage = 1 / moments.total + (solved**2).sum(axis=0)
+    return _Fit(alpha, weights, mean - centre @ weights, 1 - sample.weights * leverage)
 
 
-def _dual(
-    rows: Rows, alpha: float, chosen: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _dual(rows: Rows, alpha: float, chosen: np.ndarray) -> _Fit:
     shares, roots = rows.weights / rows.weights.sum(), np.sqrt(rows.weights[:, None])
     centre, mean = shares.astype(rows.features.dtype) @ rows.features, shares @ rows.targets
     centred = rows.features - centre
     centred *= roots
-    gram = get_blas_funcs("syrk", [centred])(1, centred.T, trans=1).astype(np.float64)
     # The intercept is a constant feature, of any size: the centred targets have no part along it.
-    gram = get_blas_funcs("syr", [gram])(1, np.sqrt(shares), a=gram, overwrite_a=True)
+    size = rows.weights.mean()
+
+    def gram() -> np.ndarray:
+        upper = get_blas_funcs("syrk", [centred])(1, centred.T, trans=1).astype(np.float64)
+        return get_blas_funcs("syr", [upper])(size, np.sqrt(shares), a=upper, overwrite_a=True)
+
     factor, alpha = _cholesky(gram, alpha, centred.dtype)
     amounts = cho_solve((factor, False), (rows.targets - mean) * roots, check_finite=False)
     weights = (centred.T @ amounts.astype(centred.dtype)).astype(np.float64)
     units = np.zeros((len(shares), len(chosen)), order="F")
     units[chosen, np.arange(len(chosen))] = 1
     solved = solve_triangular(factor, units, "T", overwrite_b=True, check_finite=False)
-    freedom = alpha * ((solved**2).sum(axis=0) - shares[chosen] / (1 + alpha))
-    return weights, mean - centre @ weights, freedom
+    freedom = alpha * ((solved**2).sum(axis=0) - shares[chosen] / (size + alpha))
+    return _Fit(alpha, weights, mean - centre @ weights, freedom)
 
 
-def _cholesky(upper: np.ndarray, alpha: float, dtype: np.dtype) -> tuple[np.ndarray, float]:
-    """Of `upper` + alpha I, in place; and alpha, raised to the rounding of products in `dtype`."""
-    diagonal = np.einsum("ii->i", upper)
-    diagonal += (alpha := max(alpha, _ROUNDING[dtype.name] * diagonal.sum()))
-    factor, failed = dpotrf(upper, overwrite_a=True)
-    if failed:
-        raise ValueError(f"alpha={alpha:g} is too small for the features' rounding: raise it")
-    return factor, alpha
+def _cholesky(
+    make_upper: Callable[[], np.ndarray], alpha: float, dtype: np.dtype
+) -> tuple[np.ndarray, float]:
+    """Of the matrix + alpha I; and alpha, raised to the rounding of products in `dtype`.
+
+    Among copies of a few rows the roundings do not cancel, so alpha may have to rise further.
+    """
+    while True:
+        diagonal = np.einsum("ii->i", upper := make_upper())
+        if not np.isfinite(trace := diagonal.sum()):
+            raise ValueError("the features' products overflow: set normalize=True")
+        diagonal += (alpha := float(max(alpha, _ROUNDING[dtype.name] * trace)))
+        factor, failed = dpotrf(upper, overwrite_a=True)
+        if not failed:
+            return factor, alpha
+        alpha *= 10

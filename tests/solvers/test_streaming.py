@@ -65,3 +65,21 @@ def test_the_sample_holds_heavy_rows_and_still_stands_for_all():
     error = 3 * np.std(shares) / np.sqrt(20)
     assert abs(np.mean(shares) - 0.5) < error
     assert abs(found.sample.weights[heavy].sum() / found.sample.weights.sum() - 0.5) > error
+
+
+@pytest.mark.parametrize(("count", "width"), [(600, 800), (5000, 40)], ids=["dual", "primal"])
+def test_many_copies_of_a_few_rows_are_solved_with_the_least_penalty(count, width):
+    few = rows_of(3, width, "float32")
+    rows = few.take(np.arange(count) % 3)._replace(keys=rows_of(count, 1).keys)
+    whole = solved(rows, 1e-12, block=2500).whole
+    assert 1e-12 < whole.alpha < 1e-3 * count
+    assert_allclose(few.features @ whole.weights + whole.offset, few.targets, atol=0.02)
+
+
+@pytest.mark.parametrize(("count", "width"), [(150, 200), (3000, 20)], ids=["dual", "primal"])
+def test_only_the_ratio_of_weights_and_penalty_counts(count, width):
+    rows = rows_of(count, width, "float32")
+    expected = solved(rows, 0.3).whole
+    found = solved(rows._replace(weights=1e-9 * rows.weights), 0.3e-9).whole
+    assert_allclose(found.weights, expected.weights, atol=1e-3)
+    assert_allclose(found.held_out, expected.held_out, atol=1e-2)

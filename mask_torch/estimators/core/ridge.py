@@ -42,6 +42,7 @@ class Solved(NamedTuple):
     """The arrays describe all the training sequences or, of very many, a fair sample."""
 
     model: Linear
+    alpha: float
     held_out: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
@@ -72,7 +73,7 @@ class RidgeMethod(KernelMethod):
             kept = Raw(training.kernel.columns, Names(None, raw.names.channels), raw.encoder)
             memory.cache["examples"] = Examples(kept, targets, weights)
         parts = found.held_out, targets, weights, _differ(weights), space, spectrum, found
-        return training, Solved(model, *parts, own.mean(), memory)
+        return training, Solved(model, found.alpha, *parts, own.mean(), memory)
 
     def _read_more(self, X: Any, lengths: Any) -> Raw:
         return self._read(X, lengths, self._kernel_so_far())
@@ -109,7 +110,7 @@ class RidgeMethod(KernelMethod):
         return training, _from_history(history, penalties, Memory(history))
 
     def _kernel_so_far(self) -> SequenceKernel | None:
-        kernel = getattr(self, "kernel_", self.kernel)
+        kernel: Any = getattr(self, "kernel_", self.kernel)
         return kernel if hasattr(kernel, "state_") else None
 
 
@@ -168,16 +169,9 @@ def _extended(
 def _from_history(history: History, penalties: np.ndarray | None, memory: Memory) -> Solved:
     whole, sample, standing, gram, spectrum, small = history.solve(penalties)
     model, space = Linear(None, whole.weights, whole.offset), Gram(sample.features, gram)
-    parts = (
-        whole.held_out,
-        sample.targets,
-        standing,
-        _differ(sample.weights),
-        space,
-        spectrum,
-        small,
-    )
-    return Solved(model, *parts, float(gram.diagonal().mean()), memory)
+    held = whole.held_out, sample.targets, standing, _differ(sample.weights)
+    own = float(gram.diagonal().mean())
+    return Solved(model, whole.alpha, *held, space, spectrum, small, own, memory)
 
 
 def _differ(weights: np.ndarray) -> bool:
