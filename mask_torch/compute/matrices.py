@@ -5,7 +5,7 @@ stands for the features themselves.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -85,7 +85,7 @@ def tiles_of(bands: list[slice]) -> list[Tile]:
 
 def tile_values(
     mixture: Mixture, x: Ragged, wanted: list[Tile], distance: bool
-) -> Iterator[tuple[Tile, np.ndarray]]:
+) -> Generator[tuple[Tile, np.ndarray], None, None]:
     bands = {band.start: band for tile in wanted for band in tile}
     steps = {start: x.lengths[band].sum() / len(x.values) for start, band in bands.items()}
     pairs, alone = mixture.pair_cells(x.lengths, x.lengths), mixture.own_cells(x.lengths)

@@ -3,6 +3,8 @@
 import hashlib
 import logging
 import os
+from contextlib import closing
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy as np
 
 from mask_torch.compute import matrices
 from mask_torch.compute.budget import announce
-from mask_torch.estimators.core.fitted_kernel import FittedKernel, fit_kernel
+from mask_torch.estimators.core.fitted_kernel import fit_kernel
 from mask_torch.estimators.core.reading import read_training
 from mask_torch.estimators.core.settings import (
     PREPARATION,
@@ -18,11 +20,12 @@ from mask_torch.estimators.core.settings import (
     checked_settings,
     gives_distance,
     reading_of,
+    runtime_of,
 )
 from mask_torch.estimators.sequence_kernel import SequenceKernel, parameters_of
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.storage.atomic import check_writable
-from mask_torch.storage.gram_draft import Draft
+from mask_torch.storage.gram_draft import Draft, Job
 from mask_torch.views.families import STEP_FAMILIES
 
 _TILE_BYTES = 2**26
@@ -66,12 +69,22 @@ def write_gram(
     dtype, distance = checked_settings(given).network.dtype, gives_distance(given)
     raw = read_training(X, lengths, given["encoder"], reading_of(given))
     with Draft(path, len(raw.x), dtype) as draft:
-        if not restart and draft.version() == 1:
+        resumes = draft.exists and not restart
+        if resumes and draft.version() == 1:
             given = _as_in_version_1(given)
-        fitted, x = fit_kernel(given, raw, features=False)
-        mixture = fitted.mixture.with_client(client)
-        edges = [rows.stop for rows, columns in matrices.tiles(mixture, x) if rows == columns]
-        edges, finished = draft.begin(_digest(raw.x), _settings(given, fitted), edges, restart)
+        job = Job(_digest(raw.x), _settings(given))
+        fitted = draft.earlier_kernel(job) if resumes else None
+        if fitted is None:
+            fitted, x = fit_kernel(given, raw, features=False)
+        else:
+            x = fitted.intake.cleaned(raw, reading_of(given))[0]
+            if given["certify"]:
+                fit_kernel(given, raw, features=False)  # on this machine's back end
+        mixture = replace(fitted.mixture, runtime=runtime_of(given)).with_client(client)
+        if not resumes:
+            edges = [rows.stop for rows, columns in matrices.tiles(mixture, x) if rows == columns]
+            draft.start(job, fitted, edges)
+        edges, finished = draft.open()
         tiles = matrices.tiles_of([slice(*band) for band in pairwise([0, *edges])])
         numbers = np.flatnonzero(~finished)
         if finished.any():
@@ -80,28 +93,29 @@ def write_gram(
         size = 8 * len(mixture.terms) * len(x.values) * (x.values.shape[1] + 2) + _TILE_BYTES
         announce(mixture, x, f"{len(numbers):,} tiles", cells, size, "Use fewer sequences.")
         wanted = [tiles[number] for number in numbers]
-        values = matrices.tile_values(mixture, x, wanted, distance)
-        for number, (tile, block) in zip(numbers, values, strict=True):
-            draft.write(number, tile.rows.start, tile.columns.start, block)
+        with closing(matrices.tile_values(mixture, x, wanted, distance)) as values:
+            for number, (tile, block) in zip(numbers, values, strict=True):
+                draft.write(number, tile.rows.start, tile.columns.start, block)
         draft.publish()
     return np.load(path, mmap_mode="r")
 
 
 def _as_in_version_1(given: Parameters) -> Parameters:
     """Work is finished with the defaults that it was started with."""
-    if given["views"] == "auto" and checked_settings(given).preparation.multiscale:
-        given = given | {"views": STEP_FAMILIES}
+    if given["views"] == "auto":
+        multiscale = checked_settings(given).preparation.multiscale
+        given = given | {"views": STEP_FAMILIES if multiscale else ("level",)}
     return given | {"wild": "keep"}
 
 
-def _settings(given: Parameters, fitted: FittedKernel) -> dict[str, Any]:
+def _settings(given: Parameters) -> dict[str, Any]:
     """All that decides the matrix, beside the data."""
-    terms, settings = fitted.mixture.terms, checked_settings(given)
+    settings = checked_settings(given)
     return settings.network.settings | {
         "dtype": settings.network.dtype,
         "multiscale": settings.preparation.multiscale,
-        "views": list(dict.fromkeys(term.family for term in terms)),
-        "step_landmarks": fitted.step_landmarks,
+        "views": settings.views or "auto",
+        "step_landmarks": None if settings.step_landmarks == "auto" else settings.step_landmarks,
         **{name: given[name] for name in (*PREPARATION, "output", "window", "n_windows", "wild")},
     }
 

@@ -1,7 +1,8 @@
 """An unfinished symmetric matrix on disk.
 
-The folder holds `plan.json` (what is being computed), `finished` (a byte for each tile) and
-`values`. The last is the final file without its header, so no reader takes it for an array.
+The folder holds `plan.json` (what is being computed), `kernel` (a saved model, so that no later
+default changes the remaining tiles), `finished` (a byte for each tile) and `values`.
+The last is the final file without its header, so no reader takes it for an array.
 """
 
 import io
@@ -10,17 +11,26 @@ import math
 import os
 import shutil
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 from filelock import FileLock, Timeout
 
+from mask_torch.estimators.core.fitted_kernel import FittedKernel
+from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.resources import format_bytes
 from mask_torch.storage.atomic import atomic_path
+from mask_torch.storage.models import load, save
 
 _VERSION = 2
-_DAMAGE = OSError, ValueError, LookupError, TypeError
+_DAMAGE = OSError, ValueError, LookupError, TypeError, AttributeError
+
+
+class Job(NamedTuple):
+    data: str  # a digest
+    settings: dict[str, Any]
 
 
 class Draft:
@@ -44,38 +54,60 @@ class Draft:
 
     def __exit__(self, *_: object) -> None:
         self._open.close()
-        if not (self.folder / "values").exists():
-            for name in ("plan.json", "finished", "lock"):
+        if not self.exists:
+            for name in ("plan.json", "kernel", "finished", "lock"):
                 (self.folder / name).unlink(missing_ok=True)
             if not any(self.folder.iterdir()):
                 self.folder.rmdir()
 
+    @property
+    def exists(self) -> bool:
+        return (self.folder / "values").exists()
+
     def version(self) -> int | None:
-        """That of the earlier work, if there is any that can be read."""
+        """That of the earlier work, if it can be read."""
         try:
-            return self._earlier()["version"] if (self.folder / "values").exists() else None
+            return self._earlier()["version"]
         except _DAMAGE:
             return None
 
-    def begin(
-        self, data: str, settings: dict[str, Any], edges: list[int], restart: bool
-    ) -> tuple[list[int], np.ndarray]:
-        """Take up the earlier work or start afresh.
+    def earlier_kernel(self, job: Job) -> FittedKernel | None:
+        """Raises unless the earlier work is this job's. Version 1 kept no kernel."""
+        try:
+            earlier = self._earlier()
+            if not (obstacle := self._obstacle(earlier, _plain(job))):
+                return None if earlier["version"] == 1 else load(self.folder / "kernel").state_
+        except _DAMAGE:
+            obstacle = "its files are damaged"
+        raise ValueError(
+            f"cannot resume from {self.folder}: {obstacle}. Write to another file, or discard that "
+            "work with restart=True (--restart)"
+        )
 
-        Returns where its bands of rows end, and which tiles are finished.
-        """
-        plan = {"version": _VERSION, "data": data, "settings": settings, "edges": edges}
-        plan = json.loads(json.dumps(plan, default=lambda number: number.item()))
-        values, marks = self.folder / "values", self.folder / "finished"
-        if restart or not values.exists():
-            self._start(plan)
-        elif obstacle := self._obstacle(plan):
+    def start(self, job: Job, fitted: FittedKernel, edges: list[int]) -> None:
+        """Discard any earlier work. The bands of rows end at `edges`."""
+        (self.folder / "values").unlink(missing_ok=True)
+        if self.bytes > (free := shutil.disk_usage(self.folder).free):
             raise ValueError(
-                f"cannot resume from {self.folder}: {obstacle}. Write to another file, or discard "
-                "that work with restart=True (--restart)"
+                f"the matrix needs {format_bytes(self.bytes)} of disk, and {format_bytes(free)} is "
+                "free. Write it elsewhere, or give an estimator n_landmarks (--landmarks)"
             )
-        self._values = self._open.enter_context(values.open("r+b"))
-        self._marks = self._open.enter_context(marks.open("r+b"))
+        plan, kernel = {"version": _VERSION, **_plain(job), "edges": edges}, SequenceKernel()
+        kernel.state_ = FittedKernel(
+            replace(fitted.intake, encoder=None), fitted.mixture, None, None
+        )
+        save(kernel, self.folder / "kernel")
+        with atomic_path(self.folder / "plan.json") as path:
+            path.write_text(json.dumps(plan, indent=1))
+        with atomic_path(self.folder / "finished") as path:
+            path.write_bytes(bytes(_tiles(plan)))
+        with atomic_path(self.folder / "values") as path:
+            os.truncate(path, self.bytes)
+
+    def open(self) -> tuple[list[int], np.ndarray]:
+        """Where the bands of rows end, and which tiles are finished."""
+        self._values = self._open.enter_context((self.folder / "values").open("r+b"))
+        self._marks = self._open.enter_context((self.folder / "finished").open("r+b"))
         return self._earlier()["edges"], np.frombuffer(self._marks.read(), np.uint8) == 1
 
     def write(self, number: int, top: int, left: int, block: np.ndarray) -> None:
@@ -102,20 +134,6 @@ class Draft:
             self._values.seek(len(self.header) + (row * self.size + left) * self.dtype.itemsize)
             self._values.write(values.data)
 
-    def _start(self, plan: dict[str, Any]) -> None:
-        (self.folder / "values").unlink(missing_ok=True)
-        if self.bytes > (free := shutil.disk_usage(self.folder).free):
-            raise ValueError(
-                f"the matrix needs {format_bytes(self.bytes)} of disk, and {format_bytes(free)} is "
-                "free. Write it elsewhere, or give an estimator n_landmarks (--landmarks)"
-            )
-        with atomic_path(self.folder / "plan.json") as path:
-            path.write_text(json.dumps(plan, indent=1))
-        with atomic_path(self.folder / "finished") as path:
-            path.write_bytes(bytes(_tiles(plan)))
-        with atomic_path(self.folder / "values") as path:
-            os.truncate(path, self.bytes)
-
     def _earlier(self) -> dict[str, Any]:
         plan = json.loads((self.folder / "plan.json").read_bytes())
         if plan["version"] == 1:
@@ -123,21 +141,21 @@ class Draft:
             plan["settings"] |= {"views": views, "step_landmarks": None, "wild": "keep"}
         return plan
 
-    def _obstacle(self, plan: dict[str, Any]) -> str:
-        try:
-            earlier = self._earlier()
-            if earlier["version"] > _VERSION:
-                return "it was started by a newer release"
-            if earlier["data"] != plan["data"]:
-                return "it was started on other data"
-            for name, value in plan["settings"].items():
-                if (before := earlier["settings"][name]) != value:
-                    return f"it was started with other settings ({name} was {before}, not {value})"
-            sizes = [(self.folder / name).stat().st_size for name in ("values", "finished")]
-            covered = earlier["edges"][-1] == self.size and min(np.diff([0, *earlier["edges"]])) > 0
-        except _DAMAGE:
-            return "its files are damaged"
+    def _obstacle(self, earlier: dict[str, Any], job: dict[str, Any]) -> str:
+        if earlier["version"] > _VERSION:
+            return "it was started by a newer release"
+        if earlier["data"] != job["data"]:
+            return "it was started on other data"
+        for name, value in job["settings"].items():
+            if (before := earlier["settings"][name]) != value:
+                return f"it was started with other settings ({name} was {before}, not {value})"
+        sizes = [(self.folder / name).stat().st_size for name in ("values", "finished")]
+        covered = earlier["edges"][-1] == self.size and min(np.diff([0, *earlier["edges"]])) > 0
         return "" if covered and sizes == [self.bytes, _tiles(earlier)] else "its files are damaged"
+
+
+def _plain(job: Job) -> dict[str, Any]:
+    return json.loads(json.dumps(job._asdict(), default=lambda number: number.item()))
 
 
 def _tiles(plan: dict[str, Any]) -> int:

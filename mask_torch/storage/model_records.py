@@ -98,6 +98,7 @@ class Reader:
     def __init__(self, parts: list[Record], array: Callable[[int], np.ndarray]) -> None:
         self._parts, self._array = parts, array
         self._built: dict[tuple[str, int], Any] = {}
+        self.made: list[Any] = []  # every object of the schema's `PARTS`
 
     def value(self, record: Any) -> Any:
         if isinstance(record, list):
@@ -133,7 +134,8 @@ class Reader:
 
                 return Report.from_dict(record["report"])
             case name if name in PARTS:
-                return PARTS[name].kind(**self._fields(record, PARTS[name]))
+                self.made.append(PARTS[name].kind(**self._fields(record, PARTS[name])))
+                return self.made[-1]
             case name if name in ESTIMATORS:
                 return self._estimator(record, ESTIMATORS[name])
         raise ValueError(f"it holds the unknown type {record['type']!r}")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import zlib
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mask_torch import __version__
 from mask_torch.storage.atomic import atomic_path
+from mask_torch.storage.consistency import check_sizes
 from mask_torch.storage.model_records import Reader, Writer
 from mask_torch.storage.schema import ESTIMATORS
 from mask_torch.storage.version_1 import Migration
@@ -40,13 +42,13 @@ def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
     check_is_fitted(estimator)
     writer = Writer()
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
-    manifest = json.dumps(header | {"model": writer.value(estimator), "parts": writer.parts})
+    manifest = header | {"model": writer.value(estimator), "parts": writer.parts}
     with atomic_path(path) as draft, ZipFile(draft, "w") as archive:
-        with archive.open(_MANIFEST, "w") as member:
-            member.write(manifest.encode())
         for number, array in enumerate(writer.arrays):
             with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
+        with archive.open(_MANIFEST, "w") as member:
+            member.write(json.dumps(manifest | {"checksum": _checksum(manifest, archive)}).encode())
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -101,7 +103,19 @@ def _read(stream: IO[bytes]) -> BaseEstimator:
         else:
             record, reader = manifest["model"], Reader(manifest["parts"], array)
         model = reader.value(record)
+        if manifest["version"] > 1 and manifest["checksum"] != _checksum(manifest, archive):
+            raise ValueError("its contents were changed after it was saved")
     if type(model) not in _KINDS:
         raise ValueError("it holds no estimator")
     check_is_fitted(model)
+    check_sizes(getattr(model, "kernel_", model).state_, reader.made)
     return model
+
+
+def _checksum(manifest: dict[str, Any], archive: ZipFile) -> int:
+    """Of all members together. Zip checks each alone, and a tool that edits one renews that."""
+    arrays = {
+        m.filename: m.CRC for m in archive.infolist() if re.fullmatch(r"\d+\.npy", m.filename)
+    }
+    contents = [manifest["model"], manifest["parts"], arrays]
+    return zlib.crc32(json.dumps(contents, sort_keys=True).encode())

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mask_torch as mt
 from mask_torch.compute import matrices
 from mask_torch.storage.gram_draft import Draft
+from mask_torch.views import fitting
 from tests.estimators.helpers import waves
 
 X = waves(100)[0]
@@ -85,9 +86,10 @@ def test_other_work_is_refused_and_kept(tmp_path, monkeypatch):
     assert mt.write_gram(X, path, kernel=mt.SequenceKernel(n_jobs=1)).shape == (100, 100)
 
 
-def test_damaged_work_is_refused_until_a_restart(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["values", "kernel", "plan.json", "finished"])
+def test_damaged_work_is_refused_until_a_restart(name, tmp_path, monkeypatch):
     interrupt(path := tmp_path / "K.npy", monkeypatch)
-    (tmp_path / "K.npy.partial" / "values").write_bytes(b"short")
+    (tmp_path / "K.npy.partial" / name).write_bytes(b"short")
     with pytest.raises(ValueError, match="damaged"):
         mt.write_gram(X, path)
     assert mt.write_gram(X[:9], path, restart=True).shape == (9, 9)
@@ -103,3 +105,13 @@ def test_two_writers_and_a_full_disk(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="of disk"):
         mt.write_gram(X, path)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_later_default_does_not_reach_unfinished_work(tmp_path, monkeypatch):
+    expected = mt.write_gram(X, tmp_path / "whole.npy")
+    interrupt(path := tmp_path / "K.npy", monkeypatch)
+    marks = tmp_path / "K.npy.partial" / "finished"
+    marks.write_bytes(b"\1".ljust(marks.stat().st_size, b"\0"))
+    monkeypatch.setattr(fitting, "SOFTENING", 0.5)
+    assert_array_equal(mt.write_gram(X, path), expected)
+    assert abs(mt.write_gram(X, tmp_path / "later.npy") - expected).max() > 0.01

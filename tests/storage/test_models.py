@@ -1,6 +1,7 @@
 import json
 import pickle
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -141,3 +142,44 @@ def test_damage_is_refused_or_harmless(tmp_path_factory, place, flip):
         assert "truncated or damaged" in str(error)
     else:
         assert_array_equal(loaded.transform(NEW), mt.load(VERSION_1 / "pca.mask").transform(NEW))
+
+
+def test_a_file_may_be_packed_again_but_not_changed(tmp_path):
+    mt.save(model := make("classifier", "features").fit(X, Y), path := tmp_path / "model")
+    same = rewritten(path, tmp_path / "same", lambda _, members: members.update({"notes": b""}))
+    assert_array_equal(answer(mt.load(same), NEW), answer(model, NEW))
+
+    def swap(_, members):
+        members["0.npy"], members["1.npy"] = members["1.npy"], members["0.npy"]
+
+    def edit(manifest, _):
+        next(part for part in manifest["parts"] if "sharpness" in part)["sharpness"] = None
+
+    for change in (swap, edit):
+        with pytest.raises(ValueError, match="changed after it was saved"):
+            mt.load(rewritten(path, tmp_path / "changed", change))
+
+
+def test_parts_that_do_not_fit_together_are_named(tmp_path):
+    kernel = make("kernel", "features").fit(X)
+    narrow = make("kernel", "features").fit([x[:, 0] for x in X]).state_.mixture
+    first, *rest = kernel.state_.mixture.terms
+    terms = [replace(first, pieces=narrow.terms[0].pieces), *rest]
+    kernel.state_ = kernel.state_.with_mixture(replace(kernel.state_.mixture, terms=terms))
+    mt.save(kernel, path := tmp_path / "model")
+    with pytest.raises(ValueError, match="landmarks do not match its views"):
+        mt.load(path)
+
+    def fewer_views(manifest, _):
+        manifest["model"]["fitted"]["kernel"]["fitted"]["learned"]["views"].pop()
+
+    def other_weights(manifest, _):
+        axes = manifest["model"]["fitted"]["axes"]
+        axes["weights"] = axes["offset"]
+
+    for change, message in [
+        (fewer_views, "weights do not"),
+        (other_weights, "coefficients do not"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            mt.load(rewritten(VERSION_1 / "pca.mask", path, change))

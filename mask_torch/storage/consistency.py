@@ -1,0 +1,38 @@
+"""Whether the parts of a loaded model fit together. The compiled loops trust their shapes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+
+from mask_torch.compute.linear import Linear
+from mask_torch.estimators.core.fitted_kernel import FittedKernel
+from mask_torch.estimators.core.space import Basis
+from mask_torch.sequences.ragged import Ragged
+from mask_torch.views.batch import Batch
+from mask_torch.views.features import FeatureMixture
+
+
+def check_sizes(kernel: FittedKernel, parts: Iterable[Any]) -> None:
+    mixture, channels = kernel.mixture, kernel.intake.channels
+    _require(len(mixture.terms) == len(mixture.weights) > 0, "weights", "views")
+    probe = Batch(Ragged(torch.zeros(2, channels), np.array([2])))
+    for term in mixture.terms:
+        inputs = term.view(probe).values.shape[1]
+        if (pieces := getattr(term, "pieces", None)) is not None:
+            steps = pieces if isinstance(pieces, Ragged) else pieces.steps
+            _require(steps.values.shape[1] == inputs, "landmarks", "views")
+    for part in (part for part in parts if isinstance(part, Linear | Basis)):
+        if part.references is not None:
+            _require(part.references.values.shape[1] == channels, "sequences", "channels")
+            columns = len(part.references)
+        else:
+            columns = mixture.width if isinstance(mixture, FeatureMixture) else 0
+        factors = part.weights if isinstance(part, Linear) else part.projection
+        _require(factors is None or factors.shape[:-1] == (columns,), "coefficients", "kernel")
+
+
+def _require(agree: bool, these: str, those: str) -> None:
+    if not agree:
+        raise ValueError(f"its {these} do not match its {those}")
