@@ -5,9 +5,10 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from itertools import starmap
 from typing import Any
+from weakref import WeakSet
 
 import mask_torch
 from mask_torch.sequences.ragged import Ragged
@@ -39,7 +40,7 @@ class Cluster(Local):
     """
 
     def __init__(self, mixture: Mixture, client: Any) -> None:
-        self.client = client
+        self.client, self.futures = client, WeakSet[Any]()
         _check_installations(client)
         self.mixture = self.share(identity, mixture.quiet().run_as(threads=1))
 
@@ -48,7 +49,9 @@ class Cluster(Local):
         own = [a.clone() if isinstance(a, Ragged) else a for a in args]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self.client.submit(_run, mask_torch.__version__, function, *own, pure=False)
+            future = self.client.submit(_run, mask_torch.__version__, function, *own, pure=False)
+        self.futures.add(future)
+        return future
 
     def map(self, function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
         if not self.client.nthreads():
@@ -64,6 +67,11 @@ class Cluster(Local):
         while pending:
             yield pending.popleft().result()
 
+    def close(self) -> None:
+        """After Ctrl-C or an error, a traceback would keep the futures and their work alive."""
+        for future in list(self.futures):
+            future.release()
+
 
 def identity(value: Any) -> Any:
     return value
@@ -77,24 +85,35 @@ def workers_for(mixture: Mixture) -> Iterator[Local]:
         return
     try:
         from distributed import Client, KilledWorker
+        from distributed.comm import CommClosedError
     except ImportError as error:
         raise ImportError("a scheduler needs Dask: install mask-torch[dask]") from error
-    connection = nullcontext(scheduler)
+    connection: Any = nullcontext(scheduler)
     if isinstance(scheduler, str):
         connection = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-    try:
-        with connection as client:
-            yield Cluster(mixture, client)
-    except KilledWorker as error:
-        raise ConnectionError(
-            "one Dask worker after another died on the same piece of work. They may lack memory "
-            "or mask-torch: see their logs. If they are only pre-empted, raise Dask's setting "
-            "distributed.scheduler.allowed-failures"
-        ) from error
-    except CancelledError as error:
-        raise ConnectionError(
-            f"the Dask scheduler was lost, or the work was cancelled there ({error})"
-        ) from error
+    with connection as client:
+        if client.asynchronous:
+            raise ValueError(
+                "the Dask client is asynchronous: give its scheduler's address instead"
+            )
+        try:
+            with closing(Cluster(mixture, client)) as cluster:
+                yield cluster
+        except KilledWorker as error:
+            raise ConnectionError(
+                "one Dask worker after another died on the same piece of work. They may lack "
+                "memory or mask-torch: see their logs. If they are only pre-empted, raise Dask's "
+                "setting distributed.scheduler.allowed-failures"
+            ) from error
+        except Exception as error:
+            # What a client raises without its scheduler depends on the call, and on Dask's version.
+            if client.status == "running" and not isinstance(
+                error, CancelledError | CommClosedError
+            ):
+                raise
+            raise ConnectionError(
+                f"the Dask scheduler was lost, or the work was cancelled there ({error})"
+            ) from error
 
 
 def _check_installations(client: Any) -> None:

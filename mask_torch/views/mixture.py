@@ -135,9 +135,10 @@ class PairMixture(Mixture):
 
     def encode_references(self, references: Ragged) -> Codes:
         latest = self.cache.built(self.runtime, "references", list[Any])
-        if not latest or latest[0] is not references:
-            latest[:] = references, self.encode(references)
-        return latest[1]
+        pair = latest[:]  # as another thread may replace it
+        if not pair or pair[0] is not references:
+            latest[:] = pair = [references, self.encode(references)]
+        return pair[1]
 
     def encoded_anchors(self) -> Codes:
         assert self.centre is not None

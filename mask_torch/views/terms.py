@@ -47,7 +47,7 @@ class Network:
         return self.settings["n_layers"] * (1 + self.settings["bidirectional"])
 
     def rntk(self, runtime: Runtime, normalize: bool | None = None) -> RNTK:
-        settings = self.settings | ({} if normalize is None else {"normalize": normalize})
+        settings: Any = self.settings | ({} if normalize is None else {"normalize": normalize})
         return self.cache.built(
             runtime, normalize, lambda: RNTK(**settings, backend=runtime.backend)
         )

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from mask_torch.cli import main
 from mask_torch.compute import matrices
 from mask_torch.compute.workers import identity, workers_for
 from mask_torch.storage.gram_draft import Draft
-from tests.estimators.helpers import ESTIMATORS, answer, make, padded, waves
+from tests.estimators.helpers import ESTIMATORS, PATHS, answer, make, padded, waves
 
 distributed = pytest.importorskip("distributed")
 LOOPBACK = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -90,20 +91,67 @@ def test_cancelled_work_is_named(client):
         list(workers.map(identity, [(workers.mixture,)]))
 
 
-def test_work_that_kills_its_workers_is_named():
-    """A cluster of its own, whose one worker is a thread that closes in the middle of a task."""
+@contextmanager
+def cluster_of_threads(threads=1):
+    settings = LOOPBACK | {"protocol": "tcp", "threads_per_worker": threads}
+    with (
+        distributed.LocalCluster(n_workers=1, processes=False, **settings) as cluster,
+        distributed.Client(cluster, timeout=1, set_as_default=False) as client,
+    ):
+        yield client
 
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_worker_with_several_threads(path):
+    with cluster_of_threads(3) as client:
+        remote = make("kernel", path, scheduler=client.scheduler.address).fit(X[:9]).transform(X)
+    assert_allclose(remote, make("kernel", path).fit(X[:9]).transform(X), atol=1e-6)
+
+
+def test_an_error_on_a_worker_arrives_as_itself(client):
+    kernel = mt.SequenceKernel.paper(normalize=False).fit(X[:3])
+    with pytest.raises(ValueError, match="normalize"):
+        kernel.set_params(scheduler=client.scheduler.address).transform([np.ones((300, 2))])
+
+
+def test_ctrl_c_leaves_nothing_on_the_cluster(client, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Draft, "write", interrupt)
+    with pytest.raises(KeyboardInterrupt) as kept:  # as a notebook keeps the traceback
+        mt.write_gram(X, tmp_path / "K.npy", client=client)
+    deadline = time.monotonic() + 20
+    while client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)):
+        assert time.monotonic() < deadline, kept
+        time.sleep(0.05)
+
+
+def test_a_lost_scheduler_is_named_and_the_work_is_kept(tmp_path, monkeypatch):
+    write, lost = Draft.write, r"scheduler was lost"
+    with cluster_of_threads() as client, monkeypatch.context() as patch:
+
+        def write_and_stop(draft, number, *tile):
+            write(draft, number, *tile)
+            if number == 2:
+                client.cluster.close()
+
+        patch.setattr(Draft, "write", write_and_stop)
+        with pytest.raises(ConnectionError, match=lost):
+            mt.write_gram(X, tmp_path / "K.npy", client=client)
+    with pytest.raises(ConnectionError, match=lost):
+        mt.write_gram(X, tmp_path / "K.npy", client=client)
+    assert_array_equal(mt.write_gram(X, tmp_path / "K.npy"), mt.write_gram(X, tmp_path / "L.npy"))
+
+
+def test_work_that_kills_its_workers_is_named():
     def close_the_worker():
         worker = distributed.get_worker()
         worker.loop.add_callback(worker.close, executor_wait=False)
         time.sleep(1)
 
     settings = {"distributed.scheduler.allowed-failures": 0}
-    with (
-        pytest.importorskip("dask").config.set(settings),
-        distributed.LocalCluster(n_workers=1, processes=False, **LOOPBACK) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
+    with pytest.importorskip("dask").config.set(settings), cluster_of_threads() as client:
         mixture = make("kernel", "features").fit(X[:9]).state_.mixture.with_client(client)
         with pytest.raises(ConnectionError, match="died"), workers_for(mixture) as workers:
             list(workers.map(close_the_worker, [()]))
