@@ -188,7 +188,7 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     @property
     def approximation_error_(self) -> float | None:
-        return self.state_.error and self.state_.error()
+        return self.state_.error() if self.state_.error else None
 
     @property
     def encoder_(self) -> Encoder | None:

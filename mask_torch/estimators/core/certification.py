@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 _OTHERS = 6  # sequences beside the anchors
 _CROP_STEPS = 1024  # of those, and of the ones that the networks' crops come from
 _DEFINITION_STEPS = 16
-_FEATURE_TOLERANCE = 5e-3
+# Archive sets showed differences of up to 2e-5 in float32, and 1e-14 in float64.
+_FEATURE_TOLERANCE = {"float32": 1e-3, "float64": 1e-6}
 
 logger = logging.getLogger("mask_torch")
 
@@ -84,7 +85,7 @@ def _against_networks(terms: Sequence[Term], x: Ragged, runtime: Runtime) -> "Re
 
 def _against_definition(mixture: Mixture, x: Ragged) -> None:
     """Explicit features come from other loops than the kernel's, so torch ops repeat them."""
-    plain = Runtime(backend="torch")
+    plain, tolerance = Runtime(backend="torch"), _FEATURE_TOLERANCE[mixture.dtype]
     for term in (term for term in mixture.terms if isinstance(term, Explicit)):
         if isinstance(term, Landmarked):
             kernel, dtype = copy(term.network.rntk(plain)), getattr(torch, term.network.dtype)
@@ -100,7 +101,7 @@ def _against_definition(mixture: Mixture, x: Ragged) -> None:
         found = term.features(Batch(x), mixture.runtime)
         gram = expected @ expected.T
         difference = abs(found @ found.T - gram).max() / (gram.max() or 1)
-        _require(difference, _FEATURE_TOLERANCE, f"the {term.family} features", "their definition")
+        _require(difference, tolerance, f"the {term.family} features", "their definition")
 
 
 def _against_assembly(mixture: Mixture, anchors: Ragged, others: Ragged, balance: bool) -> float:

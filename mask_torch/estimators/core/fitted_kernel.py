@@ -107,7 +107,7 @@ def fit_kernel(
         error = Deferred(partial(_error, mixture.quiet(), anchors, balance))
     certificate = None
     if settings.certify:
-        certificate = certified(mixture.quiet(), anchors, x, balance, error and error())
+        certificate = certified(mixture.quiet(), anchors, x, balance, error() if error else None)
     fitted = FittedKernel(intake, mixture, error, certificate)
     if everywhere:
         logger.info("Using features, from up to %d steps a view.", fitted.step_landmarks or 0)
