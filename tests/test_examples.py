@@ -54,3 +54,15 @@ def test_the_kernels_usage():
     names = run("kernel.md", "Use")
     assert names["gram"].shape == (3, 3)
     torch.testing.assert_close(names["same"], names["gram"])
+
+
+def test_the_features_approximate_the_kernel():
+    names = run("features.md", "Use")
+    assert names["features"].shape == (60, 512)
+    torch.testing.assert_close(names["approximate"], names["exact"], atol=0.1, rtol=0)
+
+
+def test_the_feature_layer_learns(before_and_after):
+    before, after = before_and_after("A learnable feature layer")
+    assert before < 0.7
+    assert after > 0.9
