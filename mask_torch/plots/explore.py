@@ -2,6 +2,7 @@
 
 import html
 import os
+import warnings
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -10,13 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 
 from mask_torch.estimators.inspection import encoder_of, neighbors_under, pair_shares, work_of_pairs
+from mask_torch.estimators.outliers import RNTKOutliers
 from mask_torch.plots.inputs import Shown, as_data
 from mask_torch.plots.page.neighbors import N_NEIGHBORS, Neighbors, choose_pairs
 from mask_torch.plots.page.render import render_page
 from mask_torch.plots.plane import plane
-from mask_torch.sequences.data import quote
+from mask_torch.sequences.data import SequenceData, quote
 from mask_torch.sequences.facts import as_texts, facts, renamed
 from mask_torch.storage.atomic import atomic_path
 
@@ -140,8 +143,9 @@ def explore(
             "neighbours are the nearest among those."
         )
     shown = Shown(data, encoder_of(model))
-    neighbors, shares = None, {}
+    neighbors, scores, shares = None, None, {}
     if len(points) > 1:
+        scores = _outlier_scores(model, data, notices)
         neighbors = Neighbors(*neighbors_under(model, data, min(N_NEIGHBORS, len(points) - 1)))
         classes = as_texts(given["label"]) if "label" in given else None
         held = {(min(i, j), max(i, j)) for i, j in wanted.tolist()}
@@ -155,11 +159,23 @@ def explore(
             steps=shown.steps,
             columns=given,
             neighbors=neighbors,
+            outlier_scores=scores,
             shares=shown.shares(shares),
             title=title,
             notices=notices,
         )
     )
+
+
+def _outlier_scores(model: Any, data: SequenceData, notices: list[str]) -> np.ndarray | None:
+    """Not from the neighbours, whose distance hides glitches and how far out a sequence lies."""
+    kernel, references = FrozenEstimator(model.kernel_), model.n_landmarks_ or "auto"
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the model has spoken of this input
+            return -RNTKOutliers(kernel=kernel, n_landmarks=references).fit(data).scores_
+    except ValueError as error:
+        notices.append(f"There are no outlier scores: {error}.")
+        return None
 
 
 def _rows_of(pairs: Iterable[tuple[Any, Any]], ids: list[str]) -> np.ndarray:

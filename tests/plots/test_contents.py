@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import warnings
 from functools import partial
 
 import numpy as np
@@ -64,13 +65,27 @@ def test_explore_holds_the_kernels_neighbours_and_figures(pca, tmp_path):
     assert list(found) == ["label", "length_input", "length", "outlier score", "trust"]
     assert texts(found["length_input"])[:3] == ["0", "0.5", "1"]
     assert_array_equal(found["length"]["values"], [len(x) for x in X])
-    assert_allclose(found["outlier score"]["values"], distances[:, :7].mean(axis=1), atol=1e-4)
+    assert_allclose(found["outlier score"]["values"], -mt.RNTKOutliers().fit(X).scores_, atol=1e-3)
     both = zip(indices[:, :7], nearest(points, 7).indices, strict=True)
     assert_allclose(found["trust"]["values"], [len({*a} & {*b}) / 7 for a, b in both], atol=1e-6)
 
     shares = data["shares"]  # so few sequences have all their pairs
     assert (len(shares["pairs"]), data["notices"]) == (24 * 23, [])
     assert_array_equal(np.diff(shares["starts"]), [len(X[i]) for i in shares["pairs"]])
+
+
+def test_the_outlier_score_sees_a_glitch_that_the_map_repairs():
+    spiked = [x.copy() for x in X]
+    spiked[5][9] = 1e6
+    with warnings.catch_warnings(action="ignore"):
+        page = mt.explore(spiked, mt.RNTKPCA())
+    assert contents(page.html)["columns"]["outlier score"]["values"].argmax() == 5
+
+
+def test_a_page_says_why_it_has_no_outlier_scores():
+    data = contents(mt.explore(mt.cut(X[:1], length=len(X[0]) - 4, stride=1), mt.RNTKPCA()).html)
+    assert "outlier score" not in data["columns"]
+    assert "no outlier scores: a piece overlaps all the others" in data["notices"][0]
 
 
 def test_explore_fits_a_copy_and_takes_any_layout(pca):

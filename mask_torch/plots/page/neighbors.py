@@ -25,10 +25,11 @@ class Neighbors(NamedTuple):
     distances: np.ndarray
     indices: np.ndarray
 
-    def closest(self) -> "Neighbors":
-        """Those that the figures rest on: at most a third of the others, or any map keeps them."""
-        count = max(1, (len(self.indices) - 1) // 3)
-        return Neighbors(self.distances[:, :count], self.indices[:, :count])
+    @property
+    def judged(self) -> int:
+        """How many the trust rests on: at most a third of the others, or any map keeps them."""
+        size, count = self.indices.shape
+        return min(count, max(1, (size - 1) // 3))
 
 
 def stay_near(points: np.ndarray, indices: np.ndarray, count: int) -> np.ndarray:
@@ -73,7 +74,7 @@ def choose_pairs(
 def pack_neighbors(neighbors: Neighbors, near: np.ndarray) -> dict[str, Any]:
     return {
         "count": neighbors.indices.shape[1],
-        "judged": neighbors.closest().indices.shape[1],
+        "judged": neighbors.judged,
         "indices": packed_counts(neighbors.indices),
         "distances": packed(neighbors.distances, "float32"),
         "near": packed_counts(near),

@@ -42,6 +42,7 @@ def render_page(
     steps: Steps,
     columns: Mapping[str, Collection[Any]] | None = None,
     neighbors: Neighbors | None = None,
+    outlier_scores: np.ndarray | None = None,
     shares: Shares | None = None,
     title: str = "",
     notices: Sequence[str] = (),
@@ -53,7 +54,8 @@ def render_page(
         ids: N names.
         steps: the sequences themselves.
         columns: N values each to colour by. The first colours the map when it opens.
-        neighbors: those under the kernel. They give the outlier score and the map's trust.
+        neighbors: those under the kernel. They give the map's trust.
+        outlier_scores: (N,), higher for stranger sequences.
         shares: for some pairs of rows (i, j), each step's share of their kernel, (T_i,) and (T_j,).
         notices: what the caller left out, to show with what is left out here.
     """
@@ -74,11 +76,11 @@ def render_page(
     }
     sizes = lengths if steps.sizes is None else steps.sizes
     measured = [measured_column("length", sizes) | {"unit": steps.unit}]
+    if outlier_scores is not None:
+        measured.append(measured_column("outlier score", outlier_scores))
     if neighbors is not None:
-        closest = neighbors.closest()
-        count = closest.indices.shape[1]
+        count = neighbors.judged
         near = stay_near(coordinates[:, :2].astype(np.float64), neighbors.indices, count)
-        measured.append(measured_column("outlier score", closest.distances.mean(axis=1)))
         measured.append(measured_column("trust", near[:, :count].mean(axis=1), Scale(0, 1)))
         data["neighbors"] = pack_neighbors(neighbors, near)
         if notice := shares_notice(shares or {}, neighbors):
