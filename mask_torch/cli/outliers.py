@@ -30,7 +30,7 @@ def add_parser(commands: Any) -> None:
         metavar="FILE",
         help="normal sequences to compare with; may be repeated (default: the input's others)",
     )
-    add("-k", type=count, default=3, metavar="K", help="neighbours to average over (default: 3)")
+    add("-k", type=count, default=8, metavar="K", help="neighbours to compare with (default: 8)")
     add(
         "--contamination",
         type=float,

@@ -27,12 +27,14 @@ from mask_torch.solvers.search import Neighbors
 from mask_torch.views.mixture import Mixture
 
 _REFERENCES = 2048
+_FEWEST = 5  # distinct sequences, to tell what is usual
 
 
 @dataclass(frozen=True, eq=False)
 class Neighborhoods:
     references: References
-    unit: float  # the median training sequence's mean distance
+    within: np.ndarray  # (R, R): the distances among them
+    unit: float  # the median training sequence's distance to its blend
     prints: np.ndarray  # (distinct,): the fingerprints of the training sequences, sorted
     distances: np.ndarray  # (distinct, k): to their neighbours; infinite where there are too few
     indices: np.ndarray  # (distinct, k): of those among the references
@@ -41,16 +43,16 @@ class Neighborhoods:
 class RNTKOutliers(OutlierMixin, KernelMethod):
     """Find the sequences that are unlike the rest, or unlike a reference set.
 
-    A sequence's strangeness is its mean distance to its nearest training sequences, in units of
-    the median training sequence's: 1 is typical. As in scikit-learn, `score_samples` gives minus
-    that, so lower is stranger. docs/outliers.md describes the distance.
+    A sequence's strangeness is its distance to the closest blend of its nearest training sequences,
+    in units of the median training sequence's: 1 is typical. As in scikit-learn, `score_samples`
+    gives minus that, so lower is stranger. docs/analysis.md has the method and its accuracy.
 
     A training sequence, whenever it is scored, is compared neither with itself nor with the pieces
     from `cut` that overlap it. Nor do the strangest fifth of the training sequences count as its
     neighbours, so that a few outliers of one kind do not hide each other.
 
     Args:
-        n_neighbors: how many distances are averaged.
+        n_neighbors: how many sequences are blended.
         contamination: the share of the training sequences that `predict` calls outliers, up to
             0.5; or "auto" for those 1.5 interquartile ranges above the upper quartile.
         n_landmarks: how many training sequences, drawn at random, can be neighbours. "auto" is up
@@ -73,7 +75,7 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
 
     def __init__(
         self,
-        n_neighbors: int = 3,
+        n_neighbors: int = 8,
         *,
         contamination: float | str = "auto",
         kernel: SequenceKernel | None = None,
@@ -91,15 +93,16 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         if len(raw.x) < 2:
             raise ValueError("finding outliers needs two sequences or more; got 1 sample")
         training = self._train(raw)
-        references, found = self._search_within(training, stretches(X), count)
+        references, within, found = self._search_within(training, stretches(X), count)
 
-        strangeness = outliers.mean_distance(found.distances)
+        strangeness = outliers.blends(found, within).distances
         order = np.argsort(strangeness, kind="stable")  # copies keep the least strange one's
         prints, firsts = np.unique(fingerprints(training.x)[order], return_index=True)
-        if len(prints) <= count:
-            warn_too_few(len(prints), f"{count} neighbours", "the scores say little")
+        if len(prints) < _FEWEST:
+            warn_too_few(len(prints), "a search for outliers", "the scores say little")
         unit = float(np.median(strangeness) or strangeness.mean() or 1)
-        self.solution_ = Neighborhoods(references, unit, prints, *(a[order[firsts]] for a in found))
+        own = (part[order[firsts]] for part in found)
+        self.solution_ = Neighborhoods(references, within, unit, prints, *own)
         self.scores_ = -strangeness / unit
         if share is None:
             self.offset_ = -outliers.fence(-self.scores_)
@@ -115,7 +118,7 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
     def score_samples(self, X: Any, *, lengths: Any = None) -> np.ndarray:
         """Minus the strangeness: -1 is typical, and lower is stranger."""
         found = self._search(*opened(self, X, lengths))
-        return -outliers.mean_distance(found.distances) / self.solution_.unit
+        return -outliers.blends(found, self.solution_.within).distances / self.solution_.unit
 
     def decision_function(self, X: Any, *, lengths: Any = None) -> np.ndarray:
         """`score_samples` less `offset_`, which is negative for outliers."""
@@ -136,10 +139,11 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         if target is not None:
             raise ValueError(f"there is one score to explain: leave out target={target!r}")
         mixture, x = opened(self, X, lengths)
-        nearest = self._search(mixture, x)
-        shares = distance_shares(uncentred(mixture), self.solution_.references, x, nearest)
+        known, nearest = self.solution_, self._search(mixture, x)
+        blends = outliers.blends(nearest, known.within)
+        shares = distance_shares(uncentred(mixture), known.references, x, nearest.indices, blends)
         intake, reading = self.kernel_.state_.intake, reading_of(kernel_parameters(self))
-        found = intake.on_input(X, lengths, reading, x, shares / self.solution_.unit)
+        found = intake.on_input(X, lengths, reading, x, shares / known.unit)
         return (found, np.zeros(len(x))) if return_baseline else found
 
     def _checked_share(self) -> float | None:
@@ -152,7 +156,7 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
 
     def _search_within(
         self, training: Training, spans: np.ndarray | None, count: int
-    ) -> tuple[References, Neighbors]:
+    ) -> tuple[References, np.ndarray, Neighbors]:
         """The neighbours of the training sequences, which lie at `spans` if they are pieces."""
         x, mixture = training.x, uncentred(training.mixture)
         most: Any = _REFERENCES if self.n_landmarks == "auto" else self.n_landmarks
@@ -168,9 +172,9 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
             return np.where(overlap(spans[rows, None], spans[kept]), np.inf, distances)
 
         references, within = references_of(mixture, x[kept], x)
-        within = barred(kept, within)
-        usual = outliers.usual(within)
-        parts = [outliers.nearest(within, count, usual)]
+        allowed = barred(kept, within)
+        usual = outliers.usual(allowed)
+        parts = [outliers.nearest(allowed, count, usual)]
         if len(rest):
             for rows, block in matrices.strips(mixture, x[rest], references, distance=True):
                 parts.append(outliers.nearest(barred(rest[rows], block), count, usual))
@@ -178,7 +182,8 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
             training.keep(references)
         training.landmarks = len(kept) if len(rest) else None
         back = np.argsort(np.r_[kept, rest])
-        return references, Neighbors(*(np.concatenate(a)[back] for a in zip(*parts, strict=True)))
+        found = Neighbors(*(np.concatenate(part)[back] for part in zip(*parts, strict=True)))
+        return references, within, found
 
     def _search(self, mixture: Mixture, x: Ragged) -> Neighbors:
         known, prints = self.solution_, fingerprints(x)

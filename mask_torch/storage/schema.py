@@ -86,7 +86,9 @@ PARTS = {
     "index": _part(Index, "basis coordinates"),
     "projection": _part(features.Projection, "basis error"),
     "search": _part(neighbors.Search, "index=searched distinct"),
-    "neighbourhoods": _part(outliers.Neighborhoods, "references unit prints distances indices"),
+    "neighbourhoods": _part(
+        outliers.Neighborhoods, "references within unit prints distances indices"
+    ),
     "geodesics": _part(isomap.Geodesics, "index=searched scaling"),
     "scaling": _part(Scaling, "paths weights offset"),
     "class scores": _part(classifier.ClassScores, "scores sharpness memory"),

@@ -25,7 +25,7 @@ def test_with_a_reference(shell):
     write_long("normal.csv", NORMAL[:20])
     write_long("new.csv", NORMAL[18:22] + ODD[:8])
     pd.DataFrame({"id": [f"s{i}" for i in range(12)], "label": "new"}).to_csv("l.csv", index=False)
-    shell(f"outliers new.csv --reference normal.csv --labels l.csv --contamination 0.05 {SMALL}")
+    shell("outliers new.csv --reference normal.csv --labels l.csv --contamination 0.05")
     table = shell.table()
     assert list(table) == ["id", "label", "score", "outlier"]
     assert table.outlier.tolist()[4:] == [1] * 8

@@ -14,28 +14,20 @@ from mask_torch.compute import matrices
 from mask_torch.compute.budget import FEWER, announce
 from mask_torch.compute.linear import Linear
 from mask_torch.sequences.ragged import Ragged, concatenate
-from mask_torch.solvers.outliers import slopes
-from mask_torch.solvers.search import Neighbors
-from mask_torch.views.families import FAMILIES
+from mask_torch.solvers.outliers import Blends
 from mask_torch.views.features import FeatureMixture
 from mask_torch.views.mixture import Mixture
 
 _EXPLAINED_FEATURES = 256  # sequences at a time
-_EXPLAINED_PAIRS = 4
+_EXPLAINED_PAIRS = 1  # as each has its own neighbours
 
 References = Ragged | np.ndarray  # sequences, or their features under an `uncentred` mixture
 
 
 def uncentred(mixture: Mixture) -> Mixture:
-    """With the same variance for each group of families.
-
-    The families of maxima are left out, if there are others: their features are centred themselves.
-    """
-    families = [FAMILIES[term.family] for term in mixture.terms]
-    kept = [i for i, family in enumerate(families) if not family.maximum] or range(len(families))
-    weights = np.array([mixture.weights[i] / families[i].share for i in kept])
+    """Its weights add up to 1, so that k(x, x) is 1."""
     kind: Any = type(mixture)
-    return kind([mixture.terms[i] for i in kept], weights / weights.sum(), runtime=mixture.runtime)
+    return kind(mixture.terms, mixture.weights / mixture.weights.sum(), runtime=mixture.runtime)
 
 
 def references_of(mixture: Mixture, x: Ragged, queries: Ragged) -> tuple[References, np.ndarray]:
@@ -50,28 +42,33 @@ def references_of(mixture: Mixture, x: Ragged, queries: Ragged) -> tuple[Referen
 
 
 def distance_shares(
-    mixture: Mixture, references: References, x: Ragged, found: Neighbors
+    mixture: Mixture, references: References, x: Ragged, indices: np.ndarray, found: Blends
 ) -> np.ndarray:
-    """Each step's share (S,) of its sequence's mean distance to the neighbours `found`.
+    """Each step's share (S,) of the distance d from its sequence to the blend b of `indices`.
 
-    d(x, r) = (k(x, x) - k(x, r)) / d(x, r), and both kernels are sums over the steps of x. So a
-    step counts by how much more it resembles its own sequence than the neighbours.
+    d^2 is k(x, x) - k(x, b), less a part that the neighbours alone set. Both kernels are sums over
+    the steps of x, so a step counts by how much more it resembles its own sequence than the blend.
+    The other part is spread evenly.
     """
     size = _EXPLAINED_PAIRS if isinstance(references, Ragged) else _EXPLAINED_FEATURES
-    weights, quiet, parts = slopes(found.distances), mixture.run_as(progress=False), []
+    weights = found.weights / np.where(found.distances, found.distances, np.inf)[:, None]
+    quiet, parts = mixture.run_as(progress=False), []
     with mixture.runtime.bar("Shares", len(x)) as bar:
         for top in range(0, len(x), size):
             rows = slice(top, top + size)
-            gaps = _gaps(quiet, x[rows], references[found.indices[rows].ravel()], weights[rows])
+            gaps = _gaps(quiet, x[rows], references[indices[rows].ravel()], weights[rows])
             parts.append(gaps.shares(quiet, x[rows], np.arange(len(gaps.offset)))[0])
             bar.update(len(gaps.offset))
-    return np.concatenate(parts)
+    shares = np.concatenate(parts)
+    rest = found.distances - np.add.reduceat(shares, x.starts)
+    return shares + np.repeat(rest / x.lengths, x.lengths)
 
 
 def _gaps(mixture: Mixture, x: Ragged, neighbours: References, weights: np.ndarray) -> Linear:
     """Output n is the sum over j of weights[n, j] (k(., x[n]) - k(., its j-th neighbour))."""
-    theirs = np.eye(len(x)).repeat(weights.shape[1], axis=0) * weights.reshape(-1, 1)
-    factors, zeros = np.vstack([np.diag(weights.sum(axis=1)), -theirs]), np.zeros(len(x))
+    own, zeros = weights.sum(axis=1), np.zeros(len(x))
     if isinstance(neighbours, Ragged):
-        return Linear(concatenate([x, neighbours]), factors, zeros)
-    return Linear(None, np.vstack([matrices.features(mixture, x), neighbours]).T @ factors, zeros)
+        theirs = np.eye(len(x)).repeat(weights.shape[1], axis=0) * weights.reshape(-1, 1)
+        return Linear(concatenate([x, neighbours]), np.vstack([np.diag(own), -theirs]), zeros)
+    blended = np.einsum("nk,nkf->fn", weights, neighbours.reshape(*weights.shape, -1))
+    return Linear(None, matrices.features(mixture, x).T * own - blended, zeros)
