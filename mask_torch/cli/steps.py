@@ -51,9 +51,12 @@ def steps_of(model: Any, data: SequenceData) -> list[Steps]:
 
 
 def _encoded(sequence: Any, times: np.ndarray, spans: Spans) -> Steps:
-    spans = spans.totals(np.zeros(len(spans.start)))[0]
+    spans = spans.merged()
     if spans.unit == "second":
-        start = times[0] if hasattr(sequence, "rate") else 0  # of a piece
+        start = 0
+        if rate := getattr(sequence, "rate", None):
+            start = times[0]  # of a piece
+            sequence = sequence[int(spans.start[0] * rate) : round(spans.end[-1] * rate)]
         return Steps(sequence, (start + spans.start).round(9), "seconds", audio=True)
     return Steps(sequence, times[spans.start], spans.unit, spans.names)
 

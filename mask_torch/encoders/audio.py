@@ -68,7 +68,7 @@ class AudioFrames(Encoder):
         return True
 
     def preferred_views(self, lengths: np.ndarray) -> tuple[str, ...]:
-        return ("level", "shape", "patch", "dilated", "match")
+        return ("level", "shape", "patch", "dilated", "match", "outline")
 
     def _fit(self, inputs: Inputs) -> None:
         rates = [recording.rate for recording in self._recordings(inputs)]

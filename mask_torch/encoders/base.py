@@ -28,12 +28,18 @@ class Spans:
     end: np.ndarray
     names: list[str] | None = None
 
-    def totals(self, values: np.ndarray) -> tuple["Spans", np.ndarray]:
-        """One span a word, with the sum of its tokens' `values` (T,). Other units are kept."""
-        first = np.flatnonzero(np.diff(self.start, prepend=-1))
+    def merged(self) -> "Spans":
+        """One span a word, as `explain` has one share a word. Other units are kept as they are."""
+        first = self._firsts()
         names = None if self.names is None else [self.names[i] for i in first]
-        spans = Spans(self.unit, self.start[first], self.end[first], names)
-        return spans, np.add.reduceat(values, first)
+        return Spans(self.unit, self.start[first], self.end[first], names)
+
+    def totals(self, values: np.ndarray) -> tuple["Spans", np.ndarray]:
+        """The `merged` spans, and for each the sum of its tokens' `values` (T,)."""
+        return self.merged(), np.add.reduceat(values, self._firsts())
+
+    def _firsts(self) -> np.ndarray:
+        return np.flatnonzero(np.diff(self.start, prepend=-1))
 
 
 class Encoder(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]

@@ -30,8 +30,8 @@ class Symbols(Encoder):
 
     A vocabulary of up to `width` symbols is one-hot. In a larger one, the most frequent
     `width // 2` are one-hot, and each of the others has a nearly orthogonal code of signs, hashed
-    from its name. Amino acids are coded by their rows of BLOSUM62. A symbol that `fit` did not see
-    is all zeros, with a warning, and so is a missing one (None, NaN or ""), without.
+    from its name. Amino acids are coded by BLOSUM62, hydropathy and charge. A symbol that `fit` did
+    not see is all zeros, with a warning, and so is a missing one (None, NaN or ""), without.
 
     Args:
         width: the most channels that one column of symbols takes.
@@ -63,9 +63,10 @@ class Symbols(Encoder):
         return None in self.vocabularies_
 
     def preferred_views(self, lengths: np.ndarray) -> tuple[str, ...]:
-        if common_length(lengths) is None:
-            return ("level", "shape", "patch", "dilated", "match", "mean")
-        return ("level", "dilated", "match", "position")
+        if common_length(lengths) is not None:
+            return ("level", "dilated", "match", "position")
+        motifs = () if self.alphabets_ == ["protein"] else ("match",)  # it did not help peptides
+        return ("level", "shape", "patch", "dilated", *motifs, "mean")
 
     def _fit(self, inputs: Inputs) -> None:
         check_count("width", self.width, least=16)
@@ -130,7 +131,7 @@ class Symbols(Encoder):
 
     def _width(self, j: int) -> int:
         if self.alphabets_[j] == "protein":
-            return len(amino_acids.LETTERS)
+            return amino_acids.WIDTH
         return min(len(self.vocabularies_[j] or ()), self.width) or 1
 
     def _coded(self, names: list[str], j: int, gain: float) -> np.ndarray:

@@ -40,6 +40,7 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         sigma_w, sigma_u, sigma_b, sigma_v, readout, activation, n_layers, bidirectional, kind,
             backend: the settings of `RNTK`, for the level and shape views.
         views: "auto", or a tuple of the families "level", "shape", "patch", "dilated" and "match".
+            The encoders also use "position", "mean" and "outline".
         step_landmarks: approximate each view through this many steps of the training sequences,
             which makes the cost linear in their count and length. None is exact. "auto" is exact
             while that takes about a second.

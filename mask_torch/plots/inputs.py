@@ -114,7 +114,7 @@ def _spectrograms(data: SequenceData, encoder: AudioFrames, spans: list[Spans]) 
     low, high = np.log1p(np.r_[_LOWEST_PITCH, encoder.rate_ / 2] / 700)
     mels = np.linspace(low, high, encoder.n_mels + 2)
     pitches = [f"{pitch:,.0f} Hz" for pitch in 700 * np.expm1(mels[1:-1])]
-    seconds = np.array([own.end[-1] for own in spans])
+    seconds = np.array([own.end[-1] - own.start[0] for own in spans])
     # A piece of a recording keeps the recording's clock.
     offsets = extents(data).get("start", np.zeros(len(spans)))
     times = [offset + own.start for offset, own in zip(offsets, spans, strict=True)]
@@ -143,5 +143,5 @@ def _symbols(data: SequenceData, encoder: Symbols, spans: list[Spans]) -> Steps:
 def _words(item: Any, spans: Spans) -> list[str]:
     """Each word with what stands before it, so that together they spell the text."""
     text = str(item[0]) if isinstance(item, np.ndarray) else item
-    ends = spans.totals(spans.end)[0].end.tolist()
+    ends = spans.merged().end.tolist()
     return [text[start:end] for start, end in zip([0, *ends], ends, strict=False)]

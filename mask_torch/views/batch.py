@@ -66,7 +66,8 @@ class Batch:
         """The centred values, averaged over equal spans of about `scale` steps."""
         if scale == 1:
             return self.centred, self.grid
-        return self.shared(("pooled", scale), lambda: self._pooled(scale))
+        lengths = pooled_lengths(self.grid.lengths, scale)
+        return self.shared(("pooled", scale), lambda: self.resampled(lengths))
 
     def running_sums(self) -> np.ndarray:
         """Of the centred values before each step, (m, S + 1). Each sequence adds up to 0."""
@@ -81,8 +82,9 @@ class Batch:
 
         return self.shared(("amplitudes", unit.tobytes()), measure)
 
-    def _pooled(self, scale: int) -> tuple[np.ndarray, Grid]:
-        old, new = self.grid, Grid.of(pooled_lengths(self.grid.lengths, scale))
+    def resampled(self, lengths: np.ndarray) -> tuple[np.ndarray, Grid]:
+        """The centred values, averaged over `lengths` (N,) equal spans."""
+        old, new = self.grid, Grid.of(lengths)
         spans = new.each(old.lengths / new.lengths)
         edges = new.positions * spans  # a step on an edge is shared
         whole = edges.astype(np.int64)

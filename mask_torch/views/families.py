@@ -7,7 +7,7 @@ import numpy as np
 
 from mask_torch.views.batch import View
 from mask_torch.views.dilated import dilated_views
-from mask_torch.views.mean import mean_views
+from mask_torch.views.mean import mean_views, outline_views
 from mask_torch.views.patch import patch_views
 from mask_torch.views.position import position_views
 from mask_torch.views.shape import shape_views
@@ -47,6 +47,7 @@ FAMILIES = {
     "match": Family(dilated_views, _DILATED_NETWORK, "match", 2, 0, maximum=True),
     "position": Family(position_views, _ONE_STEP_NETWORK, "position", 2, 0),
     "mean": Family(mean_views, _ONE_STEP_NETWORK, "mean", 2, 0),
+    "outline": Family(outline_views, _ONE_STEP_NETWORK, "outline", 1, 0),
 }
 DEFAULT = ("level", "shape", "patch", "dilated", "match")
 STEP_FAMILIES = ("level", "shape")

@@ -51,16 +51,23 @@ def test_silence_and_clips_shorter_than_a_frame_are_finite(normalize):
     assert all(np.isfinite(part).all() for part in frames)
 
 
+@pytest.mark.parametrize(("trim", "ends"), [(None, (0, 2)), (30, (1.49, 1.52))])
 @pytest.mark.parametrize("rate", [8000, 11025, 22050, 44100])
-def test_spans_say_when_a_click_sounds(rate):
+def test_spans_say_when_a_click_sounds(rate, trim, ends):
     samples = np.zeros(2 * rate)
     samples[round(1.505 * rate)] = 1
-    encoder = AudioFrames(rate=rate).fit([samples])
+    encoder = AudioFrames(rate=rate, trim=trim).fit([samples])
     (frames,), (spans,) = encoder.transform([samples]), encoder.spans([samples])
     loudest = frames[:, 0].argmax()
     assert len(spans.start) == len(frames)
     assert spans.start[loudest] <= 1.505 < spans.end[loudest]
-    assert (spans.unit, spans.end[-1]) == ("second", 2)
+    assert spans.unit == "second"
+    assert (spans.start[0], spans.end[-1]) == pytest.approx(ends, abs=0.011)
+
+
+def test_pauses_around_a_sound_change_nothing():
+    plain, padded = AudioFrames(rate=8000).fit_transform([chirp(8000), np.pad(chirp(8000), 800)])
+    np.testing.assert_allclose(padded[1:-1], plain[1:-1], atol=1e-3)  # the ends reach the pause
 
 
 def test_a_recording_keeps_its_rate_when_sliced_or_pickled():
@@ -78,6 +85,7 @@ def test_a_recording_keeps_its_rate_when_sliced_or_pickled():
         ({}, (np.zeros(9), 0), "sample rate must be"),
         ({}, (np.zeros(9), 200), "too few for 26 mel bands"),
         ({"frame": 25, "hop": 10}, (np.zeros(9), 8000), "are seconds"),
+        ({"trim": 0}, (np.zeros(9), 8000), "trim must be"),
         ({"n_cepstra": 40}, (np.zeros(9), 8000), "exceeds n_mels"),
     ],
 )

@@ -49,9 +49,10 @@ def test_50000_event_types_take_128_channels_and_stay_distinct():
 def test_amino_acids_that_replace_each_other_are_close():
     encoder = Symbols().fit([LETTERS[:18]])
     assert encoder.alphabets_ == ["protein"]
-    (codes,) = encoder.transform(["IVDE"])
-    cosines = codes @ codes.T / 20
-    assert min(cosines[0, 1], cosines[2, 3]) > 0.6 > 0 > cosines[0, 2]
+    (codes,) = encoder.transform(["IVDEK"])
+    codes /= np.linalg.norm(codes, axis=1, keepdims=True)
+    cosines = codes @ codes.T
+    assert min(cosines[0, 1], cosines[2, 3]) > 0.6 > 0 > max(cosines[0, 2], cosines[2, 4])
 
 
 @pytest.mark.parametrize("text", ["ACGT" * 99 + "NRYKMSWDHV", "THEQUICKBROWNFOXJUMPSOVERALAZYDOG"])

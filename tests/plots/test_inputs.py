@@ -26,13 +26,14 @@ def test_audio_is_a_spectrogram_in_seconds_and_hertz():
     seconds = np.arange(8000) / 8000
     late_tone = Recording(np.sin(2 * np.pi * 1000 * seconds) * (seconds > 0.6), 8000)
     found = shown(data_of([late_tone, Recording(np.zeros(4000), 16000)]), mt.AudioFrames()).steps
-    assert (found.unit, found.sizes.tolist()) == ("second", [1, 0.25])
+    assert found.unit == "second"
+    assert_allclose(found.sizes, [0.41, 0.25])  # without the quiet start
     loudest = found.values[0].mean(axis=0).argmax()
     assert int(found.channels[loudest].replace(",", "")[:-3]) == pytest.approx(1000, abs=60)
     assert found.times[0][found.values[0][:, loudest] > -6][0] == pytest.approx(0.6, abs=0.011)
 
     piece = data_of([late_tone], times=[30 + seconds])
-    assert_allclose(shown(piece, mt.AudioFrames()).steps.times[0][[0, -1]], [30, 30.99])
+    assert_allclose(shown(piece, mt.AudioFrames()).steps.times[0][[0, -1]], [30.59, 30.99])
 
 
 def test_a_thinned_spectrogram_keeps_its_whole_range_and_has_no_stripes(monkeypatch):
