@@ -28,14 +28,15 @@ def make(request):
 
 
 def test_new_sequences_against_a_reference(make, tmp_path):
-    model, new = make().fit(NORMAL[:20]), NORMAL[20:] + ODD[:10]
+    reference = waves(300, seed=1, shortest=20, longest=30)[0][::3]  # far more steps than landmarks
+    model, new = make().fit(reference), NORMAL[20:] + ODD[:10]
     scores = model.score_samples(new)
     assert roc_auc_score(np.arange(20) < 10, scores) == 1
-    assert (model.predict(new)[10:] == -1).sum() >= 5
+    assert (model.predict(new)[10:] == -1).all()
     assert (model.predict(new)[:10] == 1).sum() >= 7
     assert_allclose([model.score_samples([x])[0] for x in new[8:12]], scores[8:12], rtol=1e-4)
     mt.save(model, tmp_path / "model")
-    both = new + NORMAL[:3]
+    both = new + reference[:3]
     assert_array_equal(
         mt.load(tmp_path / "model").decision_function(both), model.decision_function(both)
     )
