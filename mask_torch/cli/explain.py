@@ -149,6 +149,7 @@ def _drawn(
     import numpy as np
     from sklearn.base import is_classifier, is_clusterer, is_outlier_detector
 
+    from mask_torch.sequences.data import natural
     from mask_torch.sequences.overlaps import stretches, strongest_apart
 
     if named:
@@ -161,7 +162,7 @@ def _drawn(
         for kind in kinds:
             seen[kind] += 1
             turns.append(seen[kind])
-        return sorted(np.argsort(turns, kind="stable")[:_PANELS], key=lambda i: kinds[i])
+        return sorted(np.argsort(turns, kind="stable")[:_PANELS], key=lambda i: natural(kinds[i]))
     ranks = np.linspace(0, len(totals) - 1, min(len(totals), _PANELS)).round().astype(int)
     return np.argsort(-totals, kind="stable")[ranks].tolist()
 
@@ -171,11 +172,11 @@ def _title(model: Any, data: SequenceData, row: int, name: str, total: float) ->
 
     from mask_torch.plots.scatter import printable
 
-    label = "" if data.labels is None or not data.labels[row] else data.labels[row]
-    own = printable(data.ids[row], 32) + (label and f" ({printable(label, 16)})")
+    label = "" if data.labels is None else str(data.labels[row])
+    own = printable(data.ids[row], 32) + (label and f" (label {printable(label, 16)})")
     name = printable(name, 16)
     if is_classifier(model):
-        name = f"score of {name}"
+        name = f"score of class {name}"
     elif is_clusterer(model):
         name = f"pull of cluster {name}"
     return f"{own}: {name} = {total:.3g}"

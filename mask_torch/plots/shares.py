@@ -45,7 +45,11 @@ def save_shares(path: str | os.PathLike[str], panels: Sequence[Panel], legend: s
 
 
 def draw_shares(panels: Sequence[Panel], legend: str) -> Figure:
-    """All panels have one scale of colours, on which red raises the result and blue lowers it."""
+    """All panels have one scale of colours, on which red raises the result and blue lowers it.
+
+    A colour shows the share times the length, or short sequences would take the whole scale.
+    """
+    panels = [panel._replace(shares=panel.shares * len(panel.shares)) for panel in panels]
     # The typical panel's peak, so that one extreme sequence does not blank the others.
     peaks = [abs(panel.shares).max() for panel in panels]
     most = float(np.quantile(peaks, 0.75)) or float(max(peaks)) or 1.0
@@ -66,7 +70,8 @@ def draw_shares(panels: Sequence[Panel], legend: str) -> Figure:
             _draw(ax, panel, scale)
     ends = "both" if max(peaks) > most else "neither"
     bar = figure.colorbar(scale, figure.add_subplot(grid[0, :]), location="top", extend=ends)
-    bar.set_label(printable(legend, 120), parse_math=False, usetex=False)
+    label = f"{printable(legend, 90)}, times the sequence's length"
+    bar.set_label(label, parse_math=False, usetex=False)
     return figure
 
 
@@ -113,7 +118,7 @@ def _write(ax: Axes, words: list[_Word], shares: np.ndarray, scale: ScalarMappab
 def _draw(ax: Axes, panel: Panel, scale: ScalarMappable) -> None:
     dated = panel.times.dtype.kind == "M"
     times = dates.date2num(panel.times) if dated else panel.times.astype(float)
-    places = times if panel.value_times is None else panel.value_times
+    places: np.ndarray = times if panel.value_times is None else panel.value_times
     if panel.value_times is None:
         half = np.diff(times) / 2 if len(times) > 1 else np.array([0.5])
         edges = np.r_[times[0] - half[0], times[:-1] + half[: len(times) - 1], times[-1] + half[-1]]

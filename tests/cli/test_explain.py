@@ -93,7 +93,7 @@ def test_a_long_sequence_keeps_its_peak_in_the_picture():
     (bands,) = draw_shares([panel], "share").axes[0].collections
     colours, edges = bands.get_array().ravel(), bands.get_coordinates()[0, :, 0]
     assert len(colours) <= 600
-    assert colours.min() == -2
+    assert colours.min() == -2 * 50_000
     assert edges[colours.argmin()] < 31_234 < edges[colours.argmin() + 1]
 
 
