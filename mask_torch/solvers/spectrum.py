@@ -46,9 +46,11 @@ def of_gram(gram: np.ndarray, count: int | None, weights: np.ndarray | None = No
     weights = np.ones(len(gram)) if weights is None else weights
     noise = _noise(gram.dtype, gram.diagonal() * weights)
     centred, shares, roots = gram.astype(np.float64), weights / weights.sum(), np.sqrt(weights)
-    means = shares @ centred
+    # These sums round as plain means do. t-SNE would turn a last digit into another map.
+    means = np.einsum("n,nm->m", weights, centred) / weights.sum()
+    middle = float(np.average(means, weights=weights))
     centred -= means
-    centred -= (means - means @ shares)[:, None]
+    centred -= (means - middle)[:, None]
     centred *= roots
     centred *= roots[:, None]
     total = float(np.trace(centred))
@@ -59,7 +61,7 @@ def of_gram(gram: np.ndarray, count: int | None, weights: np.ndarray | None = No
     axes /= np.sqrt(values)
     vectors *= np.sqrt(values)
     vectors /= roots[:, None]
-    return Spectrum(values, total, axes, -means @ axes, vectors, shares, means @ shares)
+    return Spectrum(values, total, axes, -means @ axes, vectors, shares, middle)
 
 
 def of_features(
