@@ -11,7 +11,6 @@ release = __version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
 html_theme = "furo"
 html_show_copyright = False
-suppress_warnings = ["docutils"]
 
 myst_heading_anchors = 4
 default_role = "literal"  # `this` is code in a docstring, as it is in Markdown

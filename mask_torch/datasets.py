@@ -18,6 +18,11 @@ def make_ode_sequences(
 
     Returns:
         A list of 2 * n_per_class arrays (T, 1), and their labels, 0 and then 1.
+
+    Examples:
+        >>> X, y = make_ode_sequences(2, drop=0, random_state=0)
+        >>> X[0].shape, y.tolist()
+        ((30, 1), [0, 0, 1, 1])
     """
     n, length = check_count("n_per_class", n_per_class), check_count("length", length, least=3)
     if isinstance(random_state, np.random.RandomState):

@@ -55,6 +55,11 @@ class RNTKKernel(Kernel):
         kernel: the `RNTK` to use, kept as `.kernel`. By default it is `RNTK(learnable=True)`,
             so the sigmas train with the other hyperparameters.
         active_dims: the columns that `pack` made, if other features stand beside them.
+
+    Examples:
+        >>> rows = pack([torch.randn(5, 2), torch.randn(9, 2), torch.randn(7, 2)])
+        >>> rows.shape, RNTKKernel()(rows).shape
+        (torch.Size([3, 20]), torch.Size([3, 3]))
     """
 
     def __init__(self, kernel: RNTK | None = None, *, active_dims: Any = None) -> None:

@@ -45,3 +45,9 @@ def test_the_reference_lists_every_public_name(name):
     page = (ROOT / "docs" / "reference.rst").read_text(encoding="utf-8")
     listed = re.findall(rf"^ +~?{re.escape(name)}\.(\w+)$", page, re.MULTILINE)
     assert sorted(listed) == sorted(load(name).__all__)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_every_public_class_has_an_example(name):
+    things = [getattr(load(name), each) for each in load(name).__all__]
+    assert [t for t in things if isinstance(t, type) and ">>> " not in t.__doc__] == []

@@ -13,7 +13,12 @@ KINDS = ("ntk", "nngp")
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
-    """An Elman network apart from its width. The fields mean what they mean for `RNTK`."""
+    """An Elman network apart from its width. The fields mean what they mean for `RNTK`.
+
+    Examples:
+        >>> Architecture.of(RNTK(n_layers=2)) == Architecture(n_layers=2)
+        True
+    """
 
     sigma_w: float = 1.3
     sigma_u: float = 1.0

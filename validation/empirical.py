@@ -32,6 +32,12 @@ def empirical_kernel(
 
     The result is the mean over the d outputs of each output's kernel. With `per_output` it is
     (d, d, N, N), for every pair of outputs; the limit is the identity in the first two axes.
+
+    Examples:
+        >>> from validation import ElmanNetwork
+        >>> network = ElmanNetwork(RNTK(), channels=2, width=64)
+        >>> empirical_kernel(network, [torch.randn(5, 2), torch.randn(9, 2)]).shape
+        torch.Size([2, 2])
     """
     require_choice("kind", kind, KINDS)
     require_choice("method", method, ("contract", "jacobian"))

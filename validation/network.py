@@ -76,6 +76,17 @@ class ElmanNetwork(nn.Module):
 
     `architecture` is an `Architecture`, or a kernel with the same attributes. Calling the network
     on N sequences, each (T,) or (T, m), gives (N, n_outputs). The global random state is not used.
+
+    Args:
+        channels, width: m and n.
+        n_outputs: the rows of V.
+        seed: of the parameters.
+        dtype, device: of the parameters and the arithmetic.
+
+    Examples:
+        >>> network = ElmanNetwork(RNTK(), channels=2, width=64, n_outputs=3)
+        >>> network([torch.randn(5, 2), torch.randn(9, 2)]).shape
+        torch.Size([2, 3])
     """
 
     def __init__(

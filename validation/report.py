@@ -33,7 +33,21 @@ class Comparison:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Report:
-    """`verdict` is "pass", "fail" or "inconclusive", and `reason` says why in one sentence."""
+    """`verdict` is "pass", "fail" or "inconclusive", and `reason` says why in one sentence.
+
+    Attributes:
+        comparisons: each entry of the kernel beside the networks' mean and its standard error.
+        further: in an estimator's certificate, the reports on the networks of its other views.
+        matrix_error: there, the largest difference between the estimator's matrix and the one that
+            is built from its views.
+        approximation_error: there, the root mean square error of any features.
+
+    Examples:
+        >>> from validation import certify
+        >>> report = certify(RNTK(), make_ode_sequences(4, random_state=0)[0])
+        >>> report.verdict, Report.from_dict(report.to_dict()) == report
+        ('pass', True)
+    """
 
     verdict: str
     reason: str

@@ -47,9 +47,7 @@ METHODS = {
     "MiniRocket": Method(
         partial(peers.rocket_predictions, "MiniRocketClassifier"), peers.minirocket_gram
     ),
-    "MultiRocket-Hydra": Method(
-        partial(peers.rocket_predictions, "MultiRocketHydraClassifier")
-    ),
+    "MultiRocket-Hydra": Method(partial(peers.rocket_predictions, "MultiRocketHydraClassifier")),
     "level, shape": ours(views=("level", "shape")),
     "with patch": ours(views=("level", "shape", "patch")),
     "with dilated": ours(views=("level", "shape", "patch", "dilated")),

@@ -37,6 +37,9 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
     hold for the class frequencies of the training data *after weighting*: with
     `class_weight="balanced"`, for a world in which all classes are equally common.
 
+    X is N sequences of shape (T, m) or (T,), each with its own T, in any form that `RNTK` takes.
+    y and `predict` are (N,), and `predict_proba` is (N, classes).
+
     Args:
         alpha: the penalty, a list of penalties to choose among by leave-one-out error, or "auto"
             for a wide range of them.
@@ -45,7 +48,7 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
 
     Attributes:
         classes_: the labels, sorted.
-        alpha_: the chosen penalty.
+        alpha_: the penalty in use.
         loo_score_: the weighted leave-one-out accuracy at that penalty. With features it is
             measured on 1,024 of the training sequences at most.
         loo_balanced_score_: the same with all classes counting alike, which is their mean recall.
@@ -75,6 +78,7 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
         self.alpha, self.class_weight = alpha, class_weight
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> Self:
+        """`sample_weight` (N,) multiplies each sequence's squared error, as its class's does."""
         raw = self._read(X, lengths)
         y = self._labels(y, raw)
         classes = np.unique(y)
@@ -108,6 +112,7 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
         return scores[:, 1] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+        """The class with the highest score."""
         best = self._class_scores(X, lengths).argmax(axis=1)
         return self.classes_[best]
 

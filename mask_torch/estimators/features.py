@@ -29,6 +29,9 @@ class RNTKFeatures(Transformer):
     landmarks has features of its own, and a count keeps their principal axes. There is a column
     for each landmark asked for. Those of duplicate landmarks are 0.
 
+    X is N sequences of shape (T, m) or (T,), each with its own T, in any form that `RNTK` takes.
+    `transform` gives (N, features).
+
     Args:
         n_landmarks: their number; None for all sequences, which is exact; or "auto". That gives the
             kernel's own features if they fit in 1.5 GB, and otherwise 128 to 1,024 columns.
@@ -65,6 +68,7 @@ class RNTKFeatures(Transformer):
     def fit_transform(
         self, X: Any, y: Any = None, *, lengths: Any = None, client: Any = None
     ) -> np.ndarray:
+        """`fit`, and then `transform` with any `client`."""
         return self._fit_transform(X, lengths, client)
 
     def transform(self, X: Any, *, lengths: Any = None, client: Any = None) -> np.ndarray:

@@ -24,7 +24,11 @@ class Geodesics(NamedTuple):
 class RNTKIsomap(Transformer):
     """A map that keeps distances along the graph of nearest neighbours.
 
-    Groups that the graph leaves apart are joined by their shortest links, with a warning.
+    It is classical scaling of the shortest paths, whose links have the length sqrt(1 - K). Groups
+    that the graph leaves apart are joined by their shortest links, with a warning.
+
+    X is N sequences of shape (T, m) or (T,), each with its own T, in any form that `RNTK` takes.
+    `fit_transform` and `transform` give (N, n_components).
 
     Args:
         n_components: the number of axes.

@@ -23,8 +23,11 @@ _SILHOUETTE_SAMPLE = 3000
 class RNTKKMeans(ClusterMixin, Transformer):
     """Kernel k-means from k-means++ starts.
 
-    `transform` gives the distance to each centre, in the units of Eq. 12. Clusters are numbered
-    from the largest down.
+    `transform` gives the distance to each centre, in the units of sqrt(1 - K). Clusters are
+    numbered from the largest down.
+
+    X is N sequences of shape (T, m) or (T,), each with its own T, in any form that `RNTK` takes.
+    `predict` gives (N,), and `transform` (N, n_clusters).
 
     Args:
         n_clusters: a count, or "auto" for the one with the best silhouette.
@@ -69,6 +72,7 @@ class RNTKKMeans(ClusterMixin, Transformer):
         self.n_init, self.max_iter = n_init, max_iter
 
     def fit_predict(self, X: Any, y: Any = None, *, lengths: Any = None) -> np.ndarray:
+        """The cluster of each training sequence."""
         return self.fit(X, lengths=lengths).labels_
 
     def predict(self, X: Any, *, lengths: Any = None) -> np.ndarray:

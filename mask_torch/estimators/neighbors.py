@@ -20,7 +20,10 @@ class Search(NamedTuple):
 
 
 class RNTKNeighbors(KernelMethod):
-    """Find the training sequences nearest to a query, under the distance of Eq. 12.
+    """Find the training sequences nearest to a query, under the distance sqrt(1 - K).
+
+    X is N sequences of shape (T, m) or (T,), each with its own T, in any form that `RNTK` takes.
+    `kneighbors` gives distances and indices, each (N, n_neighbors).
 
     Args:
         n_neighbors: how many to find, unless a call says otherwise.
@@ -52,6 +55,7 @@ class RNTKNeighbors(KernelMethod):
         self.n_neighbors = n_neighbors
 
     def fit(self, X: Any, y: Any = None, *, lengths: Any = None) -> Self:
+        """Learn the kernel, and keep the sequences or their features to search."""
         check_count("n_neighbors", self.n_neighbors)
         training = self._train(self._read(X, lengths))
         self.solution_ = Search(training.index(), len(np.unique(fingerprints(training.x))))

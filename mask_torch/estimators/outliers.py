@@ -88,6 +88,7 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         self.n_neighbors, self.contamination = n_neighbors, contamination
 
     def fit(self, X: Any, y: Any = None, *, lengths: Any = None) -> Self:
+        """Learn the kernel, and score each training sequence against the others."""
         count, share = check_count("n_neighbors", self.n_neighbors), self._checked_share()
         raw = self._read(X, lengths)
         if len(raw.x) < 2:

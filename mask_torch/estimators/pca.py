@@ -20,6 +20,12 @@ _SPARE_AXES = 60  # the components of very many sequences are sought among a sam
 class RNTKPCA(Transformer):
     """Principal components of sequences in the RNTK's feature space.
 
+    With v an eigenvector of the centred Gram matrix and l its eigenvalue, a sequence's coordinate
+    is its centred kernel with the training sequences, times v / sqrt(l).
+
+    X is N sequences of shape (T, m) or (T,), each with its own T, in any form that `RNTK` takes.
+    `transform` gives (N, n_components).
+
     Args:
         n_components: the number of axes.
         kernel, n_landmarks, random_state, missing, channels_first: see docs/estimators.md.

@@ -43,13 +43,19 @@ class Process:
 class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
     """Kernel ridge regression on one target or several, with an intercept.
 
+    The prediction is K(x, training) @ a + b, where (K + alpha I) a + b = y and the a add up to 0.
+    That is the mean of a Gaussian process, whose standard deviation `predict` can give too.
+
+    X is N sequences of shape (T, m) or (T,), each with its own T, in any form that `RNTK` takes.
+    y is (N,) or (N, outputs), and predictions have its shape.
+
     Args:
         alpha: the penalty, a list of penalties to choose among by leave-one-out error, or "auto"
             for a wide range of them.
         kernel, n_landmarks, random_state, missing, channels_first: see docs/estimators.md.
 
     Attributes:
-        alpha_: the chosen penalty.
+        alpha_: the penalty in use.
         loo_score_: the weighted leave-one-out R^2 at that penalty. With features it is measured on
             1,024 of the training sequences at most.
 
@@ -76,6 +82,7 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
         self.alpha = alpha
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> Self:
+        """`sample_weight` (N,) multiplies each sequence's squared error."""
         examples, scaling = self._examples(self._read(X, lengths), y, sample_weight, None)
         return self._store(scaling, *self._solve(examples))
 

@@ -36,6 +36,9 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     that gives it a set share of the variance, the sum of w_v k_v is centred on a few training
     sequences. The kernel is (1 + c) / 2, with c the cosine at that centre.
 
+    X is N sequences of shape (T, m) or (T,), each with its own T, in any form that `RNTK` takes.
+    After `fit` on M sequences, `transform` gives (N, M).
+
     Args:
         sigma_w, sigma_u, sigma_b, sigma_v, readout, activation, n_layers, bidirectional, kind,
             backend: the settings of `RNTK`, for the level and shape views.

@@ -21,8 +21,11 @@ _PLACEMENT_NEIGHBOURS = 10
 class RNTKTSNE(Transformer):
     """A t-SNE map of sequences, started from their principal components.
 
-    `transform` leaves the map as it is, and puts a new sequence at the weighted median of its
-    nearest training sequences.
+    The affinities come from the distance sqrt(1 - K). `transform` leaves the map as it is, and puts
+    a new sequence at the weighted median of its nearest training sequences.
+
+    X is N sequences of shape (T, m) or (T,), each with its own T, in any form that `RNTK` takes.
+    `fit_transform` and `transform` give (N, n_components).
 
     Args:
         n_components: 1, 2 or 3.

@@ -36,6 +36,12 @@ def from_frame(
 
     The named levels of a pandas index count as columns. The keywords, and the way in which
     columns are recognised without them, are those of `read_sequences`.
+
+    Examples:
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"id": list("aabbb"), "speed": [1.5, 2.5, 0.5, 0.25, 1.0]})
+        >>> [x.shape for x in from_frame(table).sequences]
+        [(2, 1), (3, 1)]
     """
     options = ReadOptions.among(locals())
     if type(frame).__module__.startswith("polars") and hasattr(frame, "lazy"):

@@ -32,6 +32,11 @@ def mmd(
 
     Returns:
         A differentiable scalar.
+
+    Examples:
+        >>> X, Y = torch.randn(2, 16, 10, 1)
+        >>> bool(mmd(X, Y) < mmd(X, Y + 1))
+        True
     """
     kernel = RNTK(normalize=True) if kernel is None else kernel
     if opaque.accepts(X, Y):

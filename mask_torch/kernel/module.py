@@ -47,6 +47,13 @@ class RNTK(nn.Module):
         normalize: return K(x, y) / sqrt(K(x, x) K(y, y)).
         learnable: make the sigmas parameters, stored as logarithms.
         backend: "torch", "numba", "triton", or "auto" for the fastest that suits the input.
+
+    Examples:
+        >>> X = [torch.randn(5, 2), torch.randn(9, 2), torch.randn(7, 2)]
+        >>> RNTK()(X, X[:2]).shape
+        torch.Size([3, 2])
+        >>> RNTK(normalize=True).diag(X)
+        tensor([1., 1., 1.])
     """
 
     sigma_w = sigma_property("sigma_w")

@@ -115,6 +115,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMetho
     """A method that gives each sequence coordinates, in the kernel's dtype."""
 
     def fit(self, X: Any, y: Any = None, *, lengths: Any = None) -> Self:
+        """Learn the kernel and the method. `lengths` (N,) are those of a padded X."""
         self._fit_transform(X, lengths)
         return self
 
