@@ -32,6 +32,8 @@ PROBLEMS = {
     "a wave of 12 steps in white noise": Problem(wave(12, 1)),
     "a bump of 20 steps": Problem(wave(20, 0.5)),
     "a burst of 12 steps on a smooth background": Problem(wave(12, 3) / 3, memory=0.9),
+    "a zigzag of 4 steps": Problem(wave(4, 2)),
+    "a bump of 16 steps, against a dip": Problem(wave(16, 0.5), -wave(16, 0.5)),
     "a wave of 16 steps, against its mirror image": Problem(wave(16, 1), -wave(16, 1)),
     "a wave of 12 steps in one of 3 channels": Problem(wave(12, 1), channels=3),
     "a wave of 24 steps among 250 to 350": Problem(wave(24, 2), lengths=(250, 350)),
@@ -57,18 +59,18 @@ def trained(problem: Problem, landmarks: int | None) -> RNTKClassifier:
 
 
 def motifs() -> None:
-    title = f"Of {EXPLAINED} new sequences with the motif: largest share within it (recognised)"
+    title = (
+        f"Of {EXPLAINED} new sequences with the motif: largest share within it (or 3 steps of it)"
+    )
     print_header(title, "motif", "by chance", *PATHS)
     for name, problem in PROBLEMS.items():
         (X, starts), size = planted(problem, np.ones(EXPLAINED), 1), len(problem.motif)
         cells = []
         for landmarks in PATHS.values():
-            shares, baselines = trained(problem, landmarks).explain(X, 1, return_baseline=True)
+            shares = trained(problem, landmarks).explain(X, target=1)
             peaks = np.array([own.argmax() for own in shares]) - starts
-            scores = baselines + [own.sum() for own in shares]
-            cells.append(
-                f"{np.mean((peaks >= 0) & (peaks < size)):.0%} ({np.mean(scores > 0):.0%})"
-            )
+            within, near = (np.mean((peaks >= -gap) & (peaks < size + gap)) for gap in (0, 3))
+            cells.append(f"{within:.0%} ({near:.0%})")
         print_row(name, f"{np.mean([size / len(x) for x in X]):.0%}", *cells)
 
 

@@ -34,24 +34,28 @@ class Linear:
 
         `outputs` (N,) says which; None takes each sequence's largest.
         """
-        if outputs is None:
+        if outputs is None and not isinstance(mixture, FeatureMixture):
             outputs = self(mixture, x).argmax(axis=1)
         parts, found = matrices.strip_rows(mixture, x, self.references), []
         with workers_for(mixture) as workers, mixture.runtime.bar("Shares", len(x)) as bar:
             model = workers.share(identity, self)
-            jobs = ((workers.mixture, model, x[rows], outputs[rows]) for rows in parts)
+            jobs = (
+                (workers.mixture, model, x[rows], None if outputs is None else outputs[rows])
+                for rows in parts
+            )
             for part in workers.map(_shares, jobs):
                 found.append(part)
                 bar.update(len(part[1]))
         steps, constants = map(np.concatenate, zip(*found, strict=True))
-        return steps, constants + self.offset[outputs]
+        return steps, constants
 
 
 def _shares(
-    mixture: Mixture, model: Linear, x: Ragged, outputs: np.ndarray
+    mixture: Mixture, model: Linear, x: Ragged, outputs: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    weights = model.weights.T[outputs].astype(np.float64)
     if isinstance(mixture, FeatureMixture):
-        return shares.of_features(mixture, x, weights)
+        return shares.of_features(mixture, x, model.weights, model.offset, outputs)
     assert isinstance(mixture, PairMixture) and model.references is not None
-    return shares.of_pairs(mixture, x, model.references, weights)
+    weights = model.weights.T[outputs].astype(np.float64)
+    steps, constants = shares.of_pairs(mixture, x, model.references, weights)
+    return steps, constants + model.offset[outputs]

@@ -60,8 +60,9 @@ def _through_features(
     features, found = mixture.encode(x), []
     for top in range(0, len(rows), _DIRECTIONS):
         some = x[rows[top : top + _DIRECTIONS]]
-        directions = features[partners[top : top + _DIRECTIONS]].astype(np.float64)
-        found += _split(shares.of_features(mixture, some, directions)[0], some)
+        directions = features[partners[top : top + _DIRECTIONS]].T.astype(np.float64)
+        own = np.zeros(len(some)), np.arange(len(some))
+        found += _split(shares.of_features(mixture, some, directions, *own)[0], some)
     return found
 
 
@@ -78,7 +79,7 @@ def _before_centring(
                 part = term.shares_along(batch, code.cpu().numpy()[partners[some]], runtime)
             else:
                 part = paired_shares(term.network.rntk(runtime), code, rows[some], partners[some])
-            parts.append((term.view, weight * part))
+            parts.append((term, weight * part))
         return shares.on_input(batch.grid, parts, np.zeros(len(batch)))
 
     with limit_threads(runtime.threads):

@@ -11,33 +11,49 @@ import numpy as np
 
 from mask_torch.resources import limit_threads
 from mask_torch.sequences.ragged import Ragged
-from mask_torch.views.batch import Batch, Grid, View, over_slices
+from mask_torch.views.batch import Batch, Grid, over_slices
 from mask_torch.views.features import FeatureMixture
 from mask_torch.views.mixture import PairMixture
+from mask_torch.views.terms import Network, Term
+
+_LONGEST_MEMORY = 0.9  # as a factor a step
 
 
 def of_features(
-    mixture: FeatureMixture, x: Ragged, directions: np.ndarray
+    mixture: FeatureMixture,
+    x: Ragged,
+    weights: np.ndarray,
+    offset: np.ndarray,
+    outputs: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Shares (S,) and constants (N,) of each sequence's features times directions (N, width)."""
-    mean, ends = mixture.mean, np.cumsum([term.width for term in mixture.terms])
+    """Shares (S,) and constants (N,) of the `outputs` (N,) of features @ weights + offset.
 
-    def split(rows: slice) -> np.ndarray:
+    None takes each sequence's largest.
+    """
+    mean, ends = mixture.mean, np.cumsum([term.width for term in mixture.terms])
+    constants = offset if mean is None else offset + weights[-1] * math.sqrt(0.5)
+
+    def split(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         batch = Batch(x[rows])
-        along = directions[rows] * mixture.joint(batch)[1][:, None]
+        joint, factor = mixture.joint(batch)
+        if outputs is None:
+            chosen = (joint @ weights * factor[:, None] + constants).argmax(axis=1)
+        else:
+            chosen = outputs[rows]
+        along = weights.T[chosen] * factor[:, None]
         even = np.zeros(len(batch))
         if mean is not None:
             even = along[:, -2] * math.sqrt(mixture.softening) - along[:, :-2] @ mean
         blocks = zip(mixture.terms, mixture.weights, np.split(along, ends, axis=1), strict=False)
         parts = (
-            (term.view, term.shares_along(batch, math.sqrt(weight) * block, mixture.runtime))
+            (term, term.shares_along(batch, math.sqrt(weight) * block, mixture.runtime))
             for term, weight, block in blocks
         )
-        return on_input(batch.grid, parts, even)
+        return on_input(batch.grid, parts, even), constants[chosen]
 
     with limit_threads(mixture.runtime.threads):
-        shares = np.concatenate(over_slices(split, x))
-    return shares, np.zeros(len(x)) if mean is None else directions[:, -1] * math.sqrt(0.5)
+        shares, own = zip(*over_slices(split, x), strict=True)
+    return np.concatenate(shares), np.concatenate(own)
 
 
 def of_pairs(
@@ -54,7 +70,7 @@ def of_pairs(
         towards = np.outer(-weights.sum(axis=1) / count, np.ones(count))
         sides = [(columns, weights), (mixture.encoded_anchors(), towards)]
     parts = (
-        (term.view, term.shares(batch, code, weight * factors, mixture.runtime))
+        (term, term.shares(batch, code, weight * factors, mixture.runtime))
         for codes, factors in sides
         for term, weight, code in zip(mixture.terms, mixture.weights, codes.terms, strict=True)
     )
@@ -62,15 +78,35 @@ def of_pairs(
         return on_input(batch.grid, parts, even), constants
 
 
-def on_input(grid: Grid, parts: Iterable[tuple[View, np.ndarray]], even: np.ndarray) -> np.ndarray:
+def on_input(grid: Grid, parts: Iterable[tuple[Term, np.ndarray]], even: np.ndarray) -> np.ndarray:
     """Spread each prepared step's share evenly over the input steps that it was made from."""
     changes = np.zeros(len(grid.positions) + 2)  # from one input step's share to the next one's
-    for view, shares in parts:
-        starts, ends = view.extents(grid.lengths)
-        first, density = grid.starts.repeat(view.lengths(grid.lengths)), shares / (ends - starts)
+    for term, shares in parts:
+        (starts, ends), lengths = term.view.extents(grid.lengths), term.view.lengths(grid.lengths)
+        density = _over_memory(shares, lengths, term.network) / (ends - starts)
+        first = grid.starts.repeat(lengths)
         for edges, amounts in ((starts, density), (ends, -density)):
             whole = edges.astype(np.int64)
             later = amounts * (edges - whole)
             changes += np.bincount(first + whole, amounts - later, len(changes))
             changes += np.bincount(first + whole + 1, later, len(changes))
     return changes.cumsum()[:-2] + grid.each(even / grid.lengths)
+
+
+def _over_memory(shares: np.ndarray, lengths: np.ndarray, network: Network) -> np.ndarray:
+    """Hand each step's share back to the steps that the network remembers there.
+
+    A cell answers to what came before it, so the shares would otherwise lag behind their cause. A
+    ReLU network forgets by about the factor sigma_w^2 / 2 a step. One that reads both ways has no
+    lag.
+    """
+    from scipy.signal import lfilter  # a slow import, which only explanations need
+
+    decay = min(network.settings["sigma_w"] ** 2 / 2, _LONGEST_MEMORY)
+    if not decay or network.settings["bidirectional"]:
+        return shares
+    grid, powers = Grid.of(lengths), decay ** np.arange(1, lengths.max() + 1)
+    handed = shares * (1 - decay) / (1 - powers[grid.positions])
+    spread = lfilter([1], [1, -decay], handed[::-1])[::-1]
+    from_next = np.append(spread[grid.starts[1:]], 0)  # the filter runs on into earlier sequences
+    return spread - grid.each(from_next) * powers[grid.each(lengths - 1) - grid.positions]

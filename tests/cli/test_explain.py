@@ -62,7 +62,7 @@ def test_letters(shell, tmp_path):
     shell(f"fit in.csv --encoder symbols --save model {QUICK}")
     table = shell("explain model in.csv --target b --only r1 --plot why.png").table()
     assert "".join(table.letter) == rows[1]
-    assert 11 <= table.contribution.idxmax() <= 14  # the network remembers, so the share lags
+    assert table.letter[table.contribution.idxmax()] == "W"
 
 
 def test_words(shell, tmp_path, text_model):

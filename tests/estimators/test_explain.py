@@ -68,6 +68,22 @@ def test_the_largest_share_lies_in_the_motif(step_landmarks):
     assert np.mean((places[1::2] <= peaks) & (peaks < places[1::2] + 12)) >= 0.9
 
 
+@pytest.mark.parametrize("step_landmarks", [None, 64])
+def test_the_shares_do_not_lag_behind_their_cause(step_landmarks, monkeypatch):
+    """A recurrent network answers to a plateau for many steps after its end."""
+    sequences = np.random.default_rng(0).normal(0, 0.3, (20, 50))
+    sequences[::2, 20:26] += 2
+    kernel = mt.SequenceKernel(multiscale=False, add_time=False, step_landmarks=step_landmarks)
+    model = mt.RNTKClassifier(kernel=kernel).fit(sequences, np.arange(20) % 2)
+
+    def peak():
+        return np.mean(model.explain(sequences[::2], target=0), axis=0).argmax()
+
+    assert 20 <= (spread := peak()) < 26
+    monkeypatch.setattr("mask_torch.views.shares._over_memory", lambda shares, *_: shares)
+    assert peak() > spread
+
+
 def test_shares_follow_the_input_steps():
     model = make("pca", "features", missing="drop").fit(X)
     expected = model.explain(NEW)
