@@ -14,7 +14,7 @@ from experiments.outliers.tasks import Task, tasks
 from experiments.timing import print_header, print_row
 from mask_torch import RNTKOutliers, SequenceKernel
 
-PATHS = {"default": "auto", "features": 256}  # step landmarks
+PATHS: dict[str, int | str] = {"default": "auto", "features": 256}  # step landmarks
 
 
 def own_auc(task: Task, landmarks: int | str) -> float:

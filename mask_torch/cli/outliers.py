@@ -47,6 +47,10 @@ def run(args: argparse.Namespace) -> None:
     outputs.check_outputs(args)
     data = read_inputs(args)
     reference = None if args.reference is None else _read_reference(args)
+    if len((reference or data).ids) < 2:
+        raise ValueError(
+            "one sequence has nothing to be compared with: --cut STEPS compares its stretches"
+        )
     from mask_torch import RNTKOutliers
 
     share = "auto" if args.contamination is None else args.contamination
@@ -67,8 +71,7 @@ def write_scores(path: str | None, data: SequenceData, scores: np.ndarray, model
 
 def _read_reference(args: argparse.Namespace) -> SequenceData:
     """Like the input, but the table of --labels need not know it."""
-    joined = dict.fromkeys(("labels", "label", "group")) if args.labels else {}
-    return read_inputs(argparse.Namespace(**vars(args) | joined), args.reference)
+    return read_inputs(argparse.Namespace(**vars(args), join_labels=False), args.reference)
 
 
 def _summarize(data: SequenceData, scores: np.ndarray, limit: float) -> None:

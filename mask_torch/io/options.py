@@ -48,6 +48,7 @@ class ReadOptions:
     encoder: str | None = None
     encoding: str = "utf-8-sig"
     cut: int | None = None  # the result will be cut, so one long recording is expected
+    join_labels: bool = True  # not the user's: False expects the table, but takes nothing from it
     as_text: bool = False  # not the user's: give all cells as written, and seek no header
 
     @classmethod

@@ -110,6 +110,8 @@ def read_paths(paths: PathLike | Iterable[PathLike], options: ReadOptions) -> Se
     if options.name_pattern:
         apply_pattern(data, options.name_pattern)
     _group_by_metadata(data, options)
+    if labels is not None and not options.join_labels:
+        return with_cautions(data, options)
     if labels is not None:
         join_labels(data, labels, options)
     if options.group and data.groups is None:

@@ -50,9 +50,9 @@ def draw_shares(panels: Sequence[Panel], legend: str) -> Figure:
     A colour shows the share times the length, or short sequences would take the whole scale.
     """
     panels = [panel._replace(shares=panel.shares * len(panel.shares)) for panel in panels]
-    # The typical panel's peak, so that one extreme sequence does not blank the others.
+    # Near the typical panel's peak, so that one extreme sequence does not blank the others.
     peaks = [abs(panel.shares).max() for panel in panels]
-    most = float(np.quantile(peaks, 0.75)) or float(max(peaks)) or 1.0
+    most = float(min(max(peaks), 3 * np.median(peaks))) or float(max(peaks)) or 1.0
     scale = ScalarMappable(Normalize(-most, most), _COLORS)
     texts = [None if panel.names is None else _typeset(panel) for panel in panels]
     columns = 2 if panels[0].names is None and len(panels) > 3 else 1
@@ -118,7 +118,7 @@ def _write(ax: Axes, words: list[_Word], shares: np.ndarray, scale: ScalarMappab
 def _draw(ax: Axes, panel: Panel, scale: ScalarMappable) -> None:
     dated = panel.times.dtype.kind == "M"
     times = dates.date2num(panel.times) if dated else panel.times.astype(float)
-    places: np.ndarray = times if panel.value_times is None else panel.value_times
+    places = times if panel.value_times is None else panel.value_times
     if panel.value_times is None:
         half = np.diff(times) / 2 if len(times) > 1 else np.array([0.5])
         edges = np.r_[times[0] - half[0], times[:-1] + half[: len(times) - 1], times[-1] + half[-1]]
@@ -126,7 +126,8 @@ def _draw(ax: Axes, panel: Panel, scale: ScalarMappable) -> None:
         edges = np.r_[times, max(places[-1], times[-1])]
     low, high = _curves(ax, places, panel)
     edges, shares = _bands(edges, panel.shares)
-    ax.pcolormesh(edges, [low, high], shares[None], norm=scale.norm, cmap=_COLORS, rasterized=True)
+    mesh = ax.pcolormesh(edges, [low, high], shares[None], cmap=_COLORS, rasterized=True)
+    mesh.set_clim(*scale.get_clim())
     ax.set(xlim=(edges[0], edges[-1]), ylim=(low, high))
     ax.set_xlabel(panel.unit, fontsize=9, labelpad=1)
     ax.tick_params(labelsize=8)

@@ -22,12 +22,12 @@ def test_without_a_reference(shell):
 
 
 def test_with_a_reference(shell):
-    write_long("normal.csv", NORMAL[:20])
-    write_long("new.csv", NORMAL[18:22] + ODD[:8])
+    write_long("normal.csv", NORMAL[:20], site=np.arange(20) % 3)
+    write_long("new.csv", NORMAL[18:22] + ODD[:8], site=np.arange(12) % 3)
     pd.DataFrame({"id": [f"s{i}" for i in range(12)], "label": "new"}).to_csv("l.csv", index=False)
-    shell("outliers new.csv --reference normal.csv --labels l.csv --contamination 0.05")
-    table = shell.table()
-    assert list(table) == ["id", "label", "score", "outlier"]
+    facts = "--labels l.csv --label label --group site"
+    table = shell(f"outliers new.csv --reference normal.csv {facts} --contamination 0.05").table()
+    assert list(table)[:5] == ["id", "label", "score", "outlier", "group"]
     assert table.outlier.tolist()[4:] == [1] * 8
     assert table.score[:4].between(0.5, 2).all()  # two are in the reference, and not at 0
     assert "has no row" not in shell.err
@@ -40,6 +40,7 @@ def test_the_strange_stretch_of_one_recording(shell, path):
     x[250:262] = 0
     times = pd.date_range("2024-03-01", periods=400, freq="min")
     pd.DataFrame({"time": times, "x": x}).to_csv("one.csv", index=False)
+    assert "--cut" in shell("outliers one.csv", 2).error()
     table = shell(f"outliers one.csv --cut 30 --stride 5 --save model {path}").table()
     assert list(table) == ["id", "score", "group", "start", "end"]
     worst = table.loc[table.score.idxmax()]
