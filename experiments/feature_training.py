@@ -59,7 +59,8 @@ def trained_accuracy(
     if parameters:
         torch.autograd.grad(first.sum(), parameters)  # compiles, outside the budget
     width = first.shape[1]
-    head = nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, int(data.y.max()) + 1))
+    norm = nn.BatchNorm1d(width)
+    head = nn.Sequential(norm, nn.Linear(width, int(data.y.max()) + 1))
     optimizer = torch.optim.Adam([*parameters, *head.parameters()])
     start, updates = time.process_time(), 0
     while (spent := (time.process_time() - start) / seconds) < 1:
@@ -71,7 +72,7 @@ def trained_accuracy(
         updates += 1
     with torch.no_grad():
         # After few updates the running statistics lag behind the features.
-        head[0].momentum = 1.0
+        norm.momentum = 1.0
         head(features(data.train))
         right = head.eval()(features(data.test)).argmax(1) == data.y[data.test]
     return right.float().mean().item(), updates

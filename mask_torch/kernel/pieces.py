@@ -67,4 +67,4 @@ def memory_steps(kernel: RNTK, x: Ragged, most: int) -> int:
 def _by_content(x: Ragged) -> np.ndarray:
     rows = x.values.detach().cpu().float().contiguous().numpy()
     checksums = [zlib.crc32(sequence.data) for sequence in np.split(rows, x.starts[1:])]
-    return np.lexsort((x.lengths, checksums))
+    return np.lexsort((x.lengths, np.array(checksums, np.int64)))

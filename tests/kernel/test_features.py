@@ -62,12 +62,15 @@ def test_gradcheck_in_the_input_the_sigmas_and_the_pieces(backend, device):
     layer = layer_of(sequences([2, 1], 1, device=device, seed=1), backend)
     names, values = zip(*layer.named_parameters(), strict=True)
     assert len(names) == 5
+    inputs = [*sequences([3, 1], 1, device=device), *values]
 
-    def features(x, y, *parameters):
+    def features(flat):  # gradcheck runs the layer again for each separate input
+        parts = flat.split([each.numel() for each in inputs])
+        x, y, *parameters = map(torch.Tensor.view_as, parts, inputs)
         return functional_call(layer, dict(zip(names, parameters, strict=True)), ([x, y],))
 
-    inputs = leaves([*sequences([3, 1], 1, device=device), *values])
-    assert gradcheck(features, inputs, fast_mode=True, nondet_tol=1e-12)
+    flat = leaves([torch.cat([each.flatten() for each in inputs])])
+    assert gradcheck(features, flat, fast_mode=True, nondet_tol=1e-12)
 
 
 @each(*RELU[:2])

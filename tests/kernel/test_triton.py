@@ -19,11 +19,11 @@ from mask_torch.sequences.ragged import Ragged
 triton = pytest.importorskip("triton")
 
 
-@pytest.mark.parametrize("suite", ["test_contract.py", "test_triton_runs.py", "test_features.py"])
-def test_in_the_interpreter(suite):
+def test_in_the_interpreter():
     """In a process of its own, since Triton reads the variable when it is imported."""
     here = Path(__file__).parent
-    chosen = [str(here / suite), "-k", "not longer_than_a_tile"]
+    suites = [here / f"test_{name}.py" for name in ("contract", "triton_runs", "features")]
+    chosen = [*suites, "-k", "not longer_than_a_tile"]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *chosen],
         env=os.environ | {"TRITON_INTERPRET": "1", "MASK_TORCH_TEST_BACKENDS": "triton"},

@@ -71,7 +71,7 @@ def test_auto_checks_nothing_that_it_will_not_use(verify):
 def test_a_right_back_end_passes_even_in_inference_mode(stand_in):
     with torch.inference_mode():
         assert choose("auto", GPU, RELU) == "triton"
-    assert stand_in.forward.call_count == stand_in.backward.call_count == 2
+    assert stand_in.forward.call_count == stand_in.backward.call_count == 3
 
 
 def tilted(*args):

@@ -7,6 +7,7 @@ that neighbouring lanes read neighbouring steps.
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -43,10 +44,11 @@ def step_sums(x: Ragged, y: Ragged, cell: Cell) -> tuple[Tensor, Tensor]:
                     *(*parts, *sides, len(x.values), spans, lanes, len(lanes)),
                     *(y_values.shape[2], cell.ntk, ROWS, LANES),
                     num_warps=1,
+                    enable_fp_fusion=False,  # as in the other sums; Triton's default varies
                 )
-            segments = {"lengths": counts, "unsafe": True}
-            sums[which, direction] += torch.segment_reduce(parts[0].T.double(), "sum", **segments)
-            largest = torch.segment_reduce(parts[1].T, "max", **segments)
+            by_sequence = partial(torch.segment_reduce, lengths=counts, unsafe=True)
+            sums[which, direction] += by_sequence(parts[0].T.double(), "sum")
+            largest = by_sequence(parts[1].T, "max")
             peaks[which, direction] = peaks[which, direction].maximum(largest)
     return sums.to(peaks.dtype), peaks
 
