@@ -40,8 +40,9 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     After `fit` on M sequences, `transform` gives (N, M).
 
     Args:
-        sigma_w, sigma_u, sigma_b, sigma_v, readout, activation, n_layers, bidirectional, kind,
-            backend: the settings of `RNTK`, for the level and shape views.
+        sigma_w, sigma_u, sigma_b, sigma_v: as for `RNTK`, for the level and shape views.
+        readout, activation, n_layers, bidirectional, kind: likewise.
+        backend: as for `RNTK`, for all views.
         views: "auto", or a tuple of the families "level", "shape", "patch", "dilated" and "match".
             The encoders also use "position", "mean" and "outline".
         step_landmarks: approximate each view through this many steps of the training sequences,
