@@ -8,7 +8,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from experiments.timing import best_time, print_header, print_row, random_sequences
-from mask_torch import RNTKClassifier, SequenceKernel
+from mask_torch import RNTKClassifier, RNTKOutliers, SequenceKernel
 
 PATHS = {"exact": None, "features": 256}  # step landmarks
 TRAINED, EXPLAINED = 60, 100  # sequences
@@ -75,15 +75,18 @@ def motifs() -> None:
 
 
 def cost() -> None:
-    print_header("The time of explain over that of predict", "path", "target given", "no target")
+    cases = "a given class", "the predicted class", "an outlier score"
+    print_header("The time of explain over that of predict", "path", *cases)
     problem = next(iter(PROBLEMS.values()))
     for path, landmarks in PATHS.items():
         model = trained(problem, landmarks)
         X = planted(problem, np.arange(1000 if landmarks else 100) % 2, 1)[0]
+        detector = RNTKOutliers(kernel=model.kernel).fit(planted(problem, np.zeros(TRAINED), 0)[0])
         model.explain(X[:4])  # compiles
-        calls = model.predict, partial(model.explain, target=1), model.explain
-        plain, *others = (best_time(partial(call, X), 3).seconds for call in calls)
-        print_row(path, *(f"{seconds / plain:.1f}" for seconds in others))
+        pairs = [(model, 1), (model, None), (detector, None)]
+        plain = {each: best_time(partial(each.predict, X), 3).seconds for each in (model, detector)}
+        ratios = (best_time(partial(m.explain, X, t), 3).seconds / plain[m] for m, t in pairs)
+        print_row(path, *(f"{ratio:.1f}" for ratio in ratios))
 
 
 def main() -> None:

@@ -45,7 +45,7 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
 
     A sequence's strangeness is its distance to the closest blend of its nearest training sequences,
     in units of the median training sequence's: 1 is typical. As in scikit-learn, `score_samples`
-    gives minus that, so lower is stranger. docs/analysis.md has the method and its accuracy.
+    gives minus that, so lower is stranger. docs/outliers.md has the method and its accuracy.
 
     A training sequence, whenever it is scored, is compared neither with itself nor with the pieces
     from `cut` that overlap it. Nor do the strangest fifth of the training sequences count as its

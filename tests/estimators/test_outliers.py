@@ -116,6 +116,7 @@ def test_shares_add_up_and_point_at_the_fault(make):
     model, asked = make().fit(normal[:20]), faulty + normal[:2]
     shares, baselines = model.explain(asked, return_baseline=True)
     assert_allclose([s.sum() for s in shares] + baselines, -model.score_samples(asked), rtol=1e-3)
+    assert_allclose(model.explain(faulty[3:4])[0], shares[3], atol=1e-3)
     for own, start in zip(shares, range(5, 53, 8), strict=False):
         assert start <= own.argmax() <= start + 6
 

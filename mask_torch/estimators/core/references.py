@@ -19,7 +19,7 @@ from mask_torch.views.features import FeatureMixture
 from mask_torch.views.mixture import Mixture
 
 _EXPLAINED_FEATURES = 256  # sequences at a time
-_EXPLAINED_PAIRS = 1  # as each has its own neighbours
+_EXPLAINED_PAIRS = 24  # fewer, as each meets the neighbours of all
 
 References = Ragged | np.ndarray  # sequences, or their features under an `uncentred` mixture
 
@@ -56,7 +56,7 @@ def distance_shares(
     with mixture.runtime.bar("Shares", len(x)) as bar:
         for top in range(0, len(x), size):
             rows = slice(top, top + size)
-            gaps = _gaps(quiet, x[rows], references[indices[rows].ravel()], weights[rows])
+            gaps = _gaps(quiet, x[rows], references, indices[rows], weights[rows])
             parts.append(gaps.shares(quiet, x[rows], np.arange(len(gaps.offset)))[0])
             bar.update(len(gaps.offset))
     shares = np.concatenate(parts)
@@ -64,11 +64,13 @@ def distance_shares(
     return shares + np.repeat(rest / x.lengths, x.lengths)
 
 
-def _gaps(mixture: Mixture, x: Ragged, neighbours: References, weights: np.ndarray) -> Linear:
-    """Output n is the sum over j of weights[n, j] (k(., x[n]) - k(., its j-th neighbour))."""
-    own, zeros = weights.sum(axis=1), np.zeros(len(x))
-    if isinstance(neighbours, Ragged):
-        theirs = np.eye(len(x)).repeat(weights.shape[1], axis=0) * weights.reshape(-1, 1)
-        return Linear(concatenate([x, neighbours]), np.vstack([np.diag(own), -theirs]), zeros)
-    blended = np.einsum("nk,nkf->fn", weights, neighbours.reshape(*weights.shape, -1))
-    return Linear(None, matrices.features(mixture, x).T * own - blended, zeros)
+def _gaps(
+    mixture: Mixture, x: Ragged, references: References, indices: np.ndarray, weights: np.ndarray
+) -> Linear:
+    """Output n is the sum over j of weights[n, j] (k(., x[n]) - k(., reference indices[n, j]))."""
+    used, places = np.unique(indices, return_inverse=True)
+    own, theirs, zeros = weights.sum(axis=1), np.zeros((len(used), len(x))), np.zeros(len(x))
+    theirs[places.reshape(indices.shape), np.arange(len(x))[:, None]] = weights
+    if isinstance(references, Ragged):
+        return Linear(concatenate([x, references[used]]), np.vstack([np.diag(own), -theirs]), zeros)
+    return Linear(None, matrices.features(mixture, x).T * own - references[used].T @ theirs, zeros)
