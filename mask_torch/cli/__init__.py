@@ -63,8 +63,12 @@ def _message(error: Exception) -> str:
 
 @contextmanager
 def _notes_on_stderr() -> Iterator[None]:
+    shown = set()
+
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        print(f"warning: {message}", file=sys.stderr)
+        if str(message) not in shown:  # a command may fit several models to one input
+            shown.add(str(message))
+            print(f"warning: {message}", file=sys.stderr)
 
     logger, handler = logging.getLogger("mask_torch"), logging.StreamHandler()
     level = logger.level

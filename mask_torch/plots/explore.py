@@ -145,13 +145,15 @@ def explore(
     shown = Shown(data, encoder_of(model))
     neighbors, scores, shares = None, None, {}
     if len(points) > 1:
-        scores = _outlier_scores(model, data, notices)
-        neighbors = Neighbors(*neighbors_under(model, data, min(N_NEIGHBORS, len(points) - 1)))
         classes = as_texts(given["label"]) if "label" in given else None
         held = {(min(i, j), max(i, j)) for i, j in wanted.tolist()}
         work = partial(work_of_pairs, model)
-        chosen = sorted(held.union(choose_pairs(neighbors, shown.lengths, classes, work)))
-        shares = dict(zip(chosen, pair_shares(model, data, chosen), strict=True))
+        # Each of these reads the input again, and would repeat what making the map said of it.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            scores = _outlier_scores(model, data, notices)
+            neighbors = Neighbors(*neighbors_under(model, data, min(N_NEIGHBORS, len(points) - 1)))
+            chosen = sorted(held.union(choose_pairs(neighbors, shown.lengths, classes, work)))
+            shares = dict(zip(chosen, pair_shares(model, data, chosen), strict=True))
     return MapPage(
         render_page(
             points,
@@ -171,8 +173,7 @@ def _outlier_scores(model: Any, data: SequenceData, notices: list[str]) -> np.nd
     """Not from the neighbours, whose distance hides glitches and how far out a sequence lies."""
     kernel, references = FrozenEstimator(model.kernel_), model.n_landmarks_ or "auto"
     try:
-        with warnings.catch_warnings(action="ignore"):  # the model has spoken of this input
-            return -RNTKOutliers(kernel=kernel, n_landmarks=references).fit(data).scores_
+        return -RNTKOutliers(kernel=kernel, n_landmarks=references).fit(data).scores_
     except ValueError as error:
         notices.append(f"There are no outlier scores: {error}.")
         return None

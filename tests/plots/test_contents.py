@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-import warnings
 from functools import partial
 
 import numpy as np
@@ -77,9 +76,10 @@ def test_explore_holds_the_kernels_neighbours_and_figures(pca, tmp_path):
 def test_the_outlier_score_sees_a_glitch_that_the_map_repairs():
     spiked = [x.copy() for x in X]
     spiked[5][9] = 1e6
-    with warnings.catch_warnings(action="ignore"):
-        page = mt.explore(spiked, mt.RNTKPCA())
-    assert contents(page.html)["columns"]["outlier score"]["values"].argmax() == 5
+    with pytest.warns(UserWarning, match="wild value") as caught:
+        column = contents(mt.explore(spiked, mt.RNTKPCA()).html)["columns"]["outlier score"]
+    assert (len(caught), column["values"].argmax()) == (1, 5)
+    assert column["scale"]["high"] == pytest.approx(column["values"][5])
 
 
 def test_a_page_says_why_it_has_no_outlier_scores():

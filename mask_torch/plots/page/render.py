@@ -24,7 +24,7 @@ from mask_torch.plots.page.neighbors import (
 from mask_torch.plots.page.packing import packed, packed_counts
 from mask_torch.plots.page.steps import Steps, pack_steps
 from mask_torch.plots.plane import marker_width, plane
-from mask_torch.plots.scales import Scale
+from mask_torch.plots.scales import Scale, fit_scale
 from mask_torch.sequences.facts import renamed
 
 _EXPORTED_DIMENSIONS = 3
@@ -77,7 +77,8 @@ def render_page(
     sizes = lengths if steps.sizes is None else steps.sizes
     measured = [measured_column("length", sizes) | {"unit": steps.unit}]
     if outlier_scores is not None:
-        measured.append(measured_column("outlier score", outlier_scores))
+        whole = fit_scale(outlier_scores, keep_extremes=True)
+        measured.append(measured_column("outlier score", outlier_scores, whole))
     if neighbors is not None:
         count = neighbors.judged
         near = stay_near(coordinates[:, :2].astype(np.float64), neighbors.indices, count)
