@@ -23,8 +23,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from experiments.accuracy.peers import dtw, minirocket
-from experiments.accuracy.scores import ridge_predictions
+from experiments.accuracy.peers import dtw, rocket_predictions
 from experiments.timing import print_header, print_row
 from mask_torch import (
     AudioFrames,
@@ -80,7 +79,7 @@ def version_0_1(X: list[Any], y: np.ndarray, new: list[Any]) -> np.ndarray:
 
 def rocket(X: list[Any], y: np.ndarray, new: list[Any]) -> np.ndarray:
     train, test = plain_arrays(X, new)
-    return ridge_predictions(minirocket(train, []), y, minirocket(train, test))
+    return rocket_predictions("MiniRocketClassifier", train, y, test)
 
 
 def nearest_by_dtw(X: list[Any], y: np.ndarray, new: list[Any]) -> np.ndarray:
