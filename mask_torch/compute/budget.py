@@ -24,7 +24,8 @@ _LANDMARKS = (1024, 512, 256, 128)
 _CELLS_A_PAIR = 200  # a pair of very short sequences still costs about this much
 _QUICK_CELLS = 1e9
 _CHANNELS_A_CELL = 16  # this many inputs double the time of a cell
-_STEP_LANDMARKS = 128, 512
+_STEP_LANDMARKS = 800  # for a view of the only family
+_A_CHANNEL, _CHANNELS = 64, 8  # step landmarks at least, for each of so many channels
 _LONG_VIEW = 200  # steps
 _MANY_SEQUENCES = 50_000
 _LONG_JOB = 2e10  # cells
@@ -41,19 +42,23 @@ def checked_landmarks(asked: Any, name: str = "n_landmarks") -> int | str | None
     return check_count(f"{name}, unless 'auto' or None,", asked)
 
 
-def is_quick(terms: Sequence[Term], x: Ragged) -> bool:
-    """Whether the exact matrix of x takes about a second on two cores."""
+def is_quick(terms: Sequence[Term], x: Ragged, new: int = 0) -> bool:
+    """Whether the exact matrix of x, and `new` more rows, take about a second on two cores."""
     cells = sum(term.pair_cells(x.lengths, x.lengths) for term in terms)
     cells *= 1 + x.values.shape[1] / _CHANNELS_A_CELL
-    return max(cells, _CELLS_A_PAIR * len(terms) * len(x) ** 2) / 2 <= _QUICK_CELLS
+    cells = max(cells, _CELLS_A_PAIR * len(terms) * len(x) ** 2)
+    return cells * (1 / 2 + new / len(x)) <= _QUICK_CELLS
 
 
-def count_step_landmarks(view: View, x: Ragged) -> int:
-    """Fewer where they cost most: in a view of many steps, and for very many sequences."""
+def count_step_landmarks(view: View, x: Ragged, share: float) -> int:
+    """More for a view with a large `share` of the variance, and for many channels.
+
+    Fewer where they cost most: in a view of many steps, and for very many sequences.
+    """
+    wanted = max(share * _STEP_LANDMARKS, min(x.values.shape[1], _CHANNELS) * _A_CHANNEL)
     steps = view.lengths(x.lengths).mean()
-    share = min(math.sqrt(_LONG_VIEW / steps), math.sqrt(_MANY_SEQUENCES / len(x)))
-    fewest, most = _STEP_LANDMARKS
-    count = int(np.clip(round(most * share / 32) * 32, fewest, most))
+    wanted *= math.sqrt(min(1, _LONG_VIEW / steps, _MANY_SEQUENCES / len(x)))
+    count = max(_A_CHANNEL, round(wanted / 32) * 32)
     return min(count, view.most_landmarks) if isinstance(view, PlaceView) else count
 
 

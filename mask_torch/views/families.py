@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from mask_torch.views.batch import View
 from mask_torch.views.dilated import dilated_views
 from mask_torch.views.mean import mean_views, outline_views
@@ -26,7 +24,7 @@ class Family(NamedTuple):
         views: makes its members.
         network: the settings that replace the user's.
         group: families of one group split each scale's share as the data has it.
-        share: of the variance, for its group and relative to the others.
+        share: of the variance, for its group and relative to the others (see `balance.py`).
         decay: within the group, scale s has a share proportional to s ** -decay.
         maximum: it takes the largest cell along a sequence, and not their sum.
     """
@@ -40,11 +38,11 @@ class Family(NamedTuple):
 
 
 FAMILIES = {
-    "level": Family(lambda survey: list(survey.levels), {}, "steps", 1, 1 / 3),
-    "shape": Family(shape_views, {}, "steps", 1, 1 / 3),
+    "level": Family(lambda survey: list(survey.levels), {}, "steps", 2, 1 / 3),
+    "shape": Family(shape_views, {}, "steps", 2, 1 / 3),
     "patch": Family(patch_views, _PATCH_NETWORK, "patch", 1, 1 / 3),
     "dilated": Family(dilated_views, _DILATED_NETWORK, "dilated", 1, 0),
-    "match": Family(dilated_views, _DILATED_NETWORK, "match", 2, 0, maximum=True),
+    "match": Family(dilated_views, _DILATED_NETWORK, "match", 1, 0, maximum=True),
     "position": Family(position_views, _ONE_STEP_NETWORK, "position", 2, 0),
     "mean": Family(mean_views, _ONE_STEP_NETWORK, "mean", 2, 0),
     "outline": Family(outline_views, _ONE_STEP_NETWORK, "outline", 1, 0),
@@ -75,14 +73,3 @@ def plan_terms(names: Sequence[str], survey: Survey, network: Network) -> list[T
         views, reader = made[family.views]
         terms += [Exact(name, view, reader) for view in views]
     return terms
-
-
-def variance_shares(terms: Sequence[Term]) -> tuple[np.ndarray, np.ndarray]:
-    """For each term, the number of its pool and that pool's share. The shares add up to 1."""
-    keys = [(FAMILIES[term.family].group, term.view.scale) for term in terms]
-    families = {FAMILIES[term.family].group: FAMILIES[term.family] for term in terms}
-    raw = {(group, scale): scale ** -families[group].decay for group, scale in keys}
-    sums = {name: sum(raw[key] for key in raw if key[0] == name) for name in families}
-    total = sum(family.share for family in families.values())
-    shares = [raw[key] / sums[key[0]] * families[key[0]].share / total for key in keys]
-    return np.array([list(raw).index(key) for key in keys]), np.array(shares)

@@ -10,8 +10,9 @@ import torch
 from mask_torch.runtime import Runtime
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.threads import in_threads
+from mask_torch.views.balance import Balance, variance_shares
 from mask_torch.views.batch import Batch, View, over_batches
-from mask_torch.views.families import FAMILIES, STEP_FAMILIES, variance_shares
+from mask_torch.views.families import FAMILIES, STEP_FAMILIES
 from mask_torch.views.features import FeatureMixture
 from mask_torch.views.landmarks import cut_pieces, landmarked
 from mask_torch.views.match import matched
@@ -27,12 +28,15 @@ LEAST_VARIANCE = 1e-3  # so that no weight magnifies rounding in a view that bar
 def with_landmarks(
     terms: Sequence[Term],
     survey: Survey,
-    count: Callable[[View], int],
+    count: Callable[[Sequence[Term]], int],
     runtime: Runtime,
     *,
     everywhere: bool,
 ) -> list[Term]:
-    """Step landmarks for the terms of maxima, which have no other form, or for all terms."""
+    """Step landmarks for the terms of maxima, which have no other form, or for all terms.
+
+    The terms of one view share them, and `count` says how many they get.
+    """
     wanted = [term for term in terms if everywhere or FAMILIES[term.family].maximum]
     if not wanted:
         return list(terms)
@@ -40,7 +44,7 @@ def with_landmarks(
 
     def approximate(view: View) -> dict[Term, Term]:
         alike = [term for term in wanted if term.view is view]
-        pieces = cut_pieces(alike[0], survey, count(view), runtime)
+        pieces = cut_pieces(alike[0], survey, count(alike), runtime)
         return {
             term: matched(term, pieces, Batch(anchors), runtime)
             if FAMILIES[term.family].maximum
@@ -54,12 +58,17 @@ def with_landmarks(
 
 
 def fit_mixture(
-    terms: Sequence[Term], anchors: Ragged, runtime: Runtime, *, balance: bool, features: bool
+    terms: Sequence[Term],
+    anchors: Ragged,
+    runtime: Runtime,
+    *,
+    balance: Balance | None,
+    features: bool,
 ) -> tuple[Mixture, np.ndarray]:
     """The mixture, and one minus each term's normalised kernel among the anchors (V, A, A).
 
-    With `balance` the terms get set shares of the anchors' variance, and the anchors' mean is the
-    centre. Otherwise they count alike. With `features`, every term must be `Explicit`.
+    With a `balance` the terms get its shares of the anchors' variance, and the anchors' mean is
+    the centre. Otherwise they count alike. With `features`, every term must be `Explicit`.
     """
     weights = np.full(len(terms), 1 / len(terms))
     pairs = PairMixture(terms, weights, runtime=runtime)
@@ -74,7 +83,7 @@ def fit_mixture(
     gaps = torch.stack(list(probe.gaps(codes, codes, "symmetric"))).cpu().numpy()
     centre: dict[str, Any] = {}
     if balance:
-        variances, (pools, shares) = gaps.mean(axis=(1, 2)), variance_shares(terms)
+        variances, (pools, shares) = gaps.mean(axis=(1, 2)), variance_shares(terms, balance)
         weights = shares / np.maximum((pools[:, None] == pools) @ variances, LEAST_VARIANCE)
         if features:
             means = [np.sqrt(w) * block.mean(0) for w, block in zip(weights, blocks, strict=True)]

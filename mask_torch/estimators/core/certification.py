@@ -16,6 +16,7 @@ from mask_torch.compute import matrices
 from mask_torch.kernel.features import StepFeatures
 from mask_torch.runtime import Runtime
 from mask_torch.sequences.ragged import Ragged, concatenate
+from mask_torch.views.balance import Balance
 from mask_torch.views.batch import Batch
 from mask_torch.views.families import FAMILIES
 from mask_torch.views.features import FeatureMixture
@@ -42,7 +43,7 @@ class CertificationError(ValueError, RuntimeError):
 
 
 def certified(
-    mixture: Mixture, anchors: Ragged, x: Ragged, balance: bool, error: float | None
+    mixture: Mixture, anchors: Ragged, x: Ragged, balance: Balance | None, error: float | None
 ) -> "Report":
     """`error` is that of an approximation against the exact kernel, which is only reported."""
     networks = dict.fromkeys(term.network for term in mixture.terms)
@@ -104,15 +105,19 @@ def _against_definition(mixture: Mixture, x: Ragged) -> None:
         _require(difference, tolerance, f"the {term.family} features", "their definition")
 
 
-def _against_assembly(mixture: Mixture, anchors: Ragged, others: Ragged, balance: bool) -> float:
+def _against_assembly(
+    mixture: Mixture, anchors: Ragged, others: Ragged, balance: Balance | None
+) -> float:
     from validation.assembly import ViewKernel, assemble
 
     x, views = concatenate([anchors, others]), []
     batch = Batch(x)
     for term in mixture.terms:
-        family = FAMILIES[term.family]
+        group = FAMILIES[term.family].group
         gram = _gram(term, batch, mixture.runtime)
-        views.append(ViewKernel(gram, family.group, term.view.scale, family.share, family.decay))
+        views.append(
+            ViewKernel(gram, group, term.view.scale, *(balance[group] if balance else (1, 0)))
+        )
     expected, tolerance = assemble(
         views,
         len(anchors) if balance else 0,

@@ -15,7 +15,7 @@ from mask_torch.estimators.core.certification import certified
 from mask_torch.estimators.core.reading import Intake, Raw, fit_intake
 from mask_torch.estimators.core.settings import Parameters, checked_settings, reading_of, runtime_of
 from mask_torch.sequences.ragged import Ragged
-from mask_torch.views.batch import View
+from mask_torch.views.balance import Balance, balance_of, share_of
 from mask_torch.views.families import FAMILIES, plan_terms
 from mask_torch.views.fitting import ANCHORS, fit_mixture, warn_if_degenerate, with_landmarks
 from mask_torch.views.landmarks import Landmarked
@@ -66,11 +66,12 @@ class FittedKernel:
 
 
 def fit_kernel(
-    given: Parameters, raw: Raw, *, features: bool | None = None
+    given: Parameters, raw: Raw, *, features: bool | None = None, new: int = 0
 ) -> tuple[FittedKernel, Ragged]:
     """The kernel, without columns, and the cleaned sequences.
 
     `features` settles step_landmarks="auto": True for features, and False for the exact kernel.
+    Otherwise the choice allows for `new` sequences, which the model is expected to be used on.
     """
     settings, runtime = checked_settings(given), runtime_of(given)
     preparation = settings.preparation
@@ -81,16 +82,20 @@ def fit_kernel(
         )
     intake, x, usual, presence = fit_intake(raw, reading_of(given), preparation.standardize)
     survey = Survey(usual, preparation, presence)
-    terms = plan_terms(settings.families(raw.encoder, x.lengths), survey, settings.network)
+    families = settings.families(raw.encoder, x.lengths)
+    terms = plan_terms(families, survey, settings.network)
+    shares = balance_of(families, x.lengths, encoded=raw.encoder is not None)
 
     asked = settings.step_landmarks
     if asked != "auto":
         features = asked is not None
     elif features is None:
-        features = settings.has_features and not is_quick(terms, x)
+        features = settings.has_features and not is_quick(terms, x, new)
 
-    def count(view: View) -> int:
-        return asked if isinstance(asked, int) else count_step_landmarks(view, x)
+    def count(alike: Sequence[Term]) -> int:
+        if isinstance(asked, int):
+            return asked
+        return count_step_landmarks(alike[0].view, x, share_of(alike, shares))
 
     everywhere = features and settings.window is None
     terms = with_landmarks(terms, survey, count, runtime, everywhere=everywhere)
@@ -98,7 +103,7 @@ def fit_kernel(
         terms = [
             windowed(t, survey, *window, runtime) if isinstance(t, Exact) else t for t in terms
         ]
-    anchors, balance = survey.sample(ANCHORS), preparation.multiscale
+    anchors, balance = survey.sample(ANCHORS), shares if preparation.multiscale else None
     mixture, gaps = fit_mixture(terms, anchors, runtime, balance=balance, features=features)
     warn_if_degenerate(mixture, gaps, anchors)
 
@@ -114,7 +119,7 @@ def fit_kernel(
     return fitted, x
 
 
-def _error(mixture: Mixture, anchors: Ragged, balance: bool) -> float:
+def _error(mixture: Mixture, anchors: Ragged, balance: Balance | None) -> float:
     """The root mean square error over pairs of anchors, relative to the mean of K(x, x)."""
     terms = [
         term if FAMILIES[term.family].maximum else Exact(term.family, term.view, term.network)

@@ -34,6 +34,7 @@ class KernelMethod(BaseEstimator):
     """
 
     _footprint: ClassVar[Footprint]
+    _expected: ClassVar[int] = 0  # new sequences, whose cost counts in step_landmarks="auto"
     uses_distance: ClassVar[bool] = False  # Eq. 12 is defined on the normalised kernel
     keeps_glitches: ClassVar[bool] = False  # they are what it looks for, so none is interpolated
 
@@ -75,7 +76,7 @@ class KernelMethod(BaseEstimator):
         given, fitted = kernel_parameters(self), fitted or self._frozen_kernel()
         if fitted is None:
             features = features or (False if self.n_landmarks is None else None)
-            kernel, x = fit_kernel(given, raw, features=features)
+            kernel, x = fit_kernel(given, raw, features=features, new=self._expected)
         else:
             mixture = replace(fitted.state_.mixture, runtime=runtime_of(given))
             if self.uses_distance and not mixture.normalize:

@@ -57,6 +57,7 @@ class Solved(NamedTuple):
 class RidgeMethod(KernelMethod):
     alpha: Any
     solution_: Any
+    _expected = 500
 
     def _solve(self, examples: Examples) -> tuple[Training, Solved]:
         penalties, (raw, targets, weights) = _checked_penalties(self.alpha), _weighty(examples)
