@@ -35,7 +35,11 @@ from mask_torch import (
 )
 
 PENALTIES = np.logspace(-3, 4, 15)
-LAYERS = {"the input table": 0, "the last layer": -1, "middle to last (default)": "auto"}
+LAYERS: dict[str, int | str] = {
+    "the input table": 0,
+    "the last layer": -1,
+    "middle to last (default)": "auto",
+}
 QUESTIONS = 2000  # for the layers
 
 Split = tuple[list[Any], np.ndarray, list[Any], np.ndarray]  # training X and y, test X and y

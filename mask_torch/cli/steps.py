@@ -38,7 +38,8 @@ class Steps(NamedTuple):
 
 def steps_of(model: Any, data: SequenceData) -> list[Steps]:
     """Input without times has its positions for times, which count from 0."""
-    times, unit = [np.arange(len(sequence)) for sequence in data.sequences], "step"
+    times: list[np.ndarray] = [np.arange(len(sequence)) for sequence in data.sequences]
+    unit = "step"
     if data.times and on_one_clock(data.times):
         times, unit = data.times, "time"
         if times[0].dtype.kind == "m":

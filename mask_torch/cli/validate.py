@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mask_torch.cli.inputs import add_input_options, read_inputs
+from mask_torch.cli.inputs import add_input_options, encoder_of, read_inputs
 from mask_torch.cli.options import add_architecture_options, build_rntk
 
 if TYPE_CHECKING:
@@ -116,17 +116,21 @@ def _task(args: argparse.Namespace) -> tuple[list[torch.Tensor], np.ndarray | No
     from sklearn.preprocessing import scale
 
     from mask_torch.datasets import make_ode_sequences
+    from mask_torch.encoders.choice import choose_encoder
     from mask_torch.sequences.convert import as_ragged
 
     targets: np.ndarray | None
+    standardize = not args.paper if args.standardize is None else args.standardize
     if args.files:
         data = read_inputs(args)
         sequences, targets = data.sequences, _targets(data)
+        if (encoder := choose_encoder(encoder_of(args), data)) is not None:
+            sequences, standardize = encoder.fit_transform(data), standardize & encoder.standardize
     else:
         sequences, targets = make_ode_sequences(random_state=args.seed)
     ragged = as_ragged(sequences, missing=args.missing)
     values = ragged.values.numpy()
-    if not args.paper if args.standardize is None else args.standardize:
+    if standardize:
         values = scale(values / np.abs(values).max(0).clip(min=np.finfo(float).tiny))
     steps = torch.from_numpy(values)
     if torch.allclose(steps.float().double(), steps, atol=0):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy.fft import dct
@@ -174,6 +175,7 @@ class AudioFrames(Encoder):
                 raise ValueError(f"{inputs.name(number)}: {error}") from None
 
     def _recording(self, item: object) -> Recording:
+        samples: Any
         if isinstance(item, Recording):
             samples, rate = item, item.rate
         elif is_rated(item):

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mask_torch.sequences.data import SequenceData, quote
+from mask_torch.sequences.recording import Recording
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +111,10 @@ class Inputs:
         if not inputs.items:
             raise ValueError("the list of sequences is empty")
         return inputs
+
+    def refuse_audio(self, instead: str) -> None:
+        if isinstance(self.items[0], Recording):
+            raise ValueError(f"{self.name(0)} is audio, and the encoder reads {instead}")
 
     def name(self, number: int) -> str:
         return f"sequence {quote(self.ids[number]) if self.ids else number}"

@@ -116,7 +116,7 @@ class Pretrained:
 def _hash(model: torch.nn.Module, missing: set[str], vocabulary: dict[str, int]) -> str:
     # Weights that the file lacks are drawn at random, and names change between library versions.
     digests = sorted(
-        hashlib.sha256(weights.detach().contiguous().numpy()).digest()
+        hashlib.sha256(weights.detach().contiguous().numpy().data).digest()
         for name, weights in model.named_parameters()
         if name not in missing
     )

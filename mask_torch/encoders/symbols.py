@@ -160,6 +160,7 @@ class Symbols(Encoder):
 
 def _columns(inputs: Inputs) -> tuple[list[np.ndarray], list[int]]:
     """Each column's values over all the steps, as objects (S,); and the lengths."""
+    inputs.refuse_audio("symbols")
     tables = []
     for number, item in enumerate(inputs.items):
         item = item.decode("latin-1") if isinstance(item, bytes) else item

@@ -103,6 +103,7 @@ class TextTokens(Encoder):
 
 
 def _texts(inputs: Inputs) -> list[str]:
+    inputs.refuse_audio("text")
     texts = []
     for number, item in enumerate(inputs.items):
         cell = item[0] if isinstance(item, np.ndarray) and item.shape == (1,) else item

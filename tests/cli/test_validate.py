@@ -8,7 +8,7 @@ import torch
 from matplotlib.image import imread
 
 import validation
-from mask_torch import RNTK
+from mask_torch import RNTK, Symbols
 from mask_torch.cli import main
 from validation import studies
 
@@ -138,3 +138,10 @@ def test_the_parser_loads_no_numerics():
     code = f"import sys, mask_torch.cli.validate; print({heavy} & set(sys.modules))"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout.strip() == "set()"
+
+
+def test_encoded_input_is_checked_as_the_estimators_see_it(handed, tmp_path):
+    (fasta := tmp_path / "genes.fasta").write_text(">a\nGATTACA\n>b\nCAT\n")
+    expected = Symbols().fit_transform(["GATTACA", "CAT"])
+    for found, steps in zip(handed(str(fasta))["sequences"], expected, strict=True):
+        np.testing.assert_allclose(found, steps)

@@ -66,6 +66,12 @@ def test_what_auto_cannot_decide_is_refused(encoder, X, message):
         choose_encoder(encoder, X)
 
 
+@pytest.mark.parametrize("kind", [Symbols, TextTokens])
+def test_audio_is_not_read_as_symbols_or_text(kind):
+    with pytest.raises(ValueError, match="sequence 0 is audio"):
+        kind().fit([Recording(NOISE, 8000)])
+
+
 def test_encoders_survive_as_json(text_model):
     for encoder, X in [
         (AudioFrames(n_mels=np.int64(20)), [(NOISE, 22050)]),

@@ -6,6 +6,8 @@ import pytest
 import torch
 
 from mask_torch import TextTokens
+from mask_torch.encoders.pretrained import Pretrained
+from mask_torch.encoders.recent import Recent
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +31,22 @@ def test_a_long_text_is_read_in_windows_and_kept_whole(encoder):
     first, second = "the red cat sat . a dog ran", "the blue dog ?"
     whole, *parts = encoder.transform([f"{first} {second}", first, second])
     np.testing.assert_allclose(whole, np.concatenate(parts), atol=1e-5)
+
+
+def test_a_text_passes_through_the_model_once(encoder, monkeypatch):
+    texts = ["a blue dog sat", "red cats ran"]
+    expected = encoder.transform(texts)
+    encoder.transform(texts)[0][:] = 0
+    monkeypatch.setattr(Pretrained, "_outputs", None)
+    np.testing.assert_array_equal(encoder.transform(texts[::-1]), expected[::-1])
+
+
+def test_recent_arrays_stay_within_their_room():
+    recent = Recent(2 * 80)
+    for key in "abac":
+        recent.add(key, np.zeros(10))
+        recent.get(key)
+    assert [recent.get(key) is not None for key in "abc"] == [True, False, True]
 
 
 def test_an_empty_text_is_one_blank_step(encoder):
