@@ -10,6 +10,7 @@ questions, and "times" times the default on TREC beside the kernel of version 0.
 
 import argparse
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -17,13 +18,14 @@ from typing import Any
 
 import numpy as np
 from joblib import Memory
+from scipy.signal import resample
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import RidgeClassifierCV
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from experiments.accuracy.peers import dtw, rocket_predictions
+from experiments.accuracy.peers import rocket
 from experiments.timing import print_header, print_row
 from mask_torch import (
     AudioFrames,
@@ -81,13 +83,17 @@ def version_0_1(X: list[Any], y: np.ndarray, new: list[Any]) -> np.ndarray:
     return RNTKClassifier(kernel=kernel, random_state=0).fit(train, y).predict(test)
 
 
-def rocket(X: list[Any], y: np.ndarray, new: list[Any]) -> np.ndarray:
-    train, test = plain_arrays(X, new)
-    return rocket_predictions("MiniRocketClassifier", train, y, test)
+def minirocket(X: list[Any], y: np.ndarray, new: list[Any]) -> np.ndarray:
+    arrays, length = plain_arrays(X, new), 64  # it needs one length; this is above the median
+    train, test = (np.array([resample(x, length).T for x in part], float) for part in arrays)
+    return rocket("MiniRocketClassifier").fit(train, y).predict(test)
 
 
-def nearest_by_dtw(X: list[Any], y: np.ndarray, new: list[Any]) -> np.ndarray:
-    return y[dtw(*plain_arrays(X, new)).argmin(axis=1)]
+def dtw_neighbour(X: list[Any], y: np.ndarray, new: list[Any]) -> np.ndarray:
+    from aeon.distances import dtw_pairwise_distance
+
+    train, test = ([x.T.astype(float, "C") for x in part] for part in plain_arrays(X, new))
+    return y[dtw_pairwise_distance(test, train).argmin(axis=1)]
 
 
 def flat_ridge(X: list[Any], y: np.ndarray, new: list[Any]) -> np.ndarray:
@@ -105,7 +111,7 @@ def word_svm(X: list[Any], y: np.ndarray, new: list[Any]) -> np.ndarray:
 
 
 PEERS: dict[str, dict[str, Method]] = {
-    "digits": {"MiniRocket": rocket, "DTW": nearest_by_dtw},
+    "digits": {"MiniRocket": minirocket, "DTW": dtw_neighbour},
     "splice": {"ridge on one-hot": flat_ridge, "ridge on 1- to 3-mers": kmer_ridge},
     "peptides": {"ridge on 1- to 3-mers": kmer_ridge},
     "trec": {"SVM on words and pairs": word_svm},
@@ -164,6 +170,7 @@ def main() -> None:
     add("--sets", nargs="+", choices=list(PEERS), default=list(PEERS))
     add("--cache", type=Path, default=Path("results/encoders"), help="of the peers' scores")
     args = parser.parse_args()
+    warnings.filterwarnings("ignore", "Persisting input arguments")
     if args.table == "scores":
         print_scores(args.folder, args.sets, args.cache)
     else:

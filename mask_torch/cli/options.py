@@ -64,7 +64,8 @@ def add_kernel_options(parser: argparse.ArgumentParser, certify: bool = False) -
         "--views",
         type=views,
         metavar="NAMES",
-        help="some of level,shape,patch,dilated,match,position,mean,outline (default: auto)",
+        help="some of level, shape, patch, dilated, match, position, opening, mean, outline, "
+        "with commas between (default: auto)",
     )
     add(
         "--step-landmarks",

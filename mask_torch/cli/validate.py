@@ -129,7 +129,7 @@ def _task(args: argparse.Namespace) -> tuple[list[torch.Tensor], np.ndarray | No
     else:
         sequences, targets = make_ode_sequences(random_state=args.seed)
     ragged = as_ragged(sequences, missing=args.missing)
-    values = ragged.values.numpy()
+    values = ragged.values.double().numpy()
     if standardize:
         values = scale(values / np.abs(values).max(0).clip(min=np.finfo(float).tiny))
     steps = torch.from_numpy(values)

@@ -26,6 +26,7 @@ _QUICK_CELLS = 1e9
 _CHANNELS_A_CELL = 16  # this many inputs double the time of a cell
 _STEP_LANDMARKS = 800  # for a view of the only family
 _A_CHANNEL, _CHANNELS = 64, 8  # step landmarks at least, for each of so many channels
+_FEW_VALUES = 2**22
 _LONG_VIEW = 200  # steps
 _MANY_SEQUENCES = 50_000
 _LONG_JOB = 2e10  # cells
@@ -50,12 +51,14 @@ def is_quick(terms: Sequence[Term], x: Ragged, new: int = 0) -> bool:
     return cells * (1 / 2 + new / len(x)) <= _QUICK_CELLS
 
 
-def count_step_landmarks(view: View, x: Ragged, share: float) -> int:
+def count_step_landmarks(view: View, x: Ragged, share: float, encoded: bool) -> int:
     """More for a view with a large `share` of the variance, and for many channels.
 
     Fewer where they cost most: in a view of many steps, and for very many sequences.
     """
-    wanted = max(share * _STEP_LANDMARKS, min(x.values.shape[1], _CHANNELS) * _A_CHANNEL)
+    # An encoder's channels repeat each other less than measured ones do.
+    channels = _CHANNELS * (2 if encoded and x.values.numel() <= _FEW_VALUES else 1)
+    wanted = max(share * _STEP_LANDMARKS, min(x.values.shape[1], channels) * _A_CHANNEL)
     steps = view.lengths(x.lengths).mean()
     wanted *= math.sqrt(min(1, _LONG_VIEW / steps, _MANY_SEQUENCES / len(x)))
     count = max(_A_CHANNEL, round(wanted / 32) * 32)

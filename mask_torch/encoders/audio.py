@@ -10,6 +10,7 @@ from scipy.fft import dct
 from mask_torch.checks import check_count, check_flag, check_number
 from mask_torch.encoders.base import Encoder, Inputs, Spans
 from mask_torch.resources import require_memory
+from mask_torch.sequences.ragged import Ragged
 from mask_torch.sequences.recording import Recording
 
 _HIGHEST_AUTO_RATE = 16_000
@@ -68,7 +69,7 @@ class AudioFrames(Encoder):
     def has_changes(self) -> bool:
         return True
 
-    def preferred_views(self, lengths: np.ndarray) -> tuple[str, ...]:
+    def preferred_views(self, x: Ragged) -> tuple[str, ...]:
         return ("level", "shape", "patch", "dilated", "match", "outline")
 
     def _fit(self, inputs: Inputs) -> None:

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mask_torch.sequences.data import SequenceData, quote
+from mask_torch.sequences.ragged import Ragged
 from mask_torch.sequences.recording import Recording
 
 
@@ -76,8 +77,8 @@ class Encoder(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):
         return False
 
     @abstractmethod
-    def preferred_views(self, lengths: np.ndarray) -> tuple[str, ...]:
-        """The families of views for encoded training sequences of these lengths (N,)."""
+    def preferred_views(self, x: Ragged) -> tuple[str, ...]:
+        """The families of views for these encoded training sequences."""
 
     @abstractmethod
     def _fit(self, inputs: "Inputs") -> None: ...

@@ -15,8 +15,10 @@ from mask_torch.encoders.base import Encoder, Inputs, Spans
 from mask_torch.resources import require_memory
 from mask_torch.sequences.channels import channel_order
 from mask_torch.sequences.data import count, listing, quote
-from mask_torch.sequences.lengths import common_length
+from mask_torch.sequences.ragged import Ragged
 
+_ONE_LENGTH = 0.9  # if this share of the sequences have one length, their places are compared
+_ALIGNED = 3  # times the variance between places that chance gives
 _PROTEIN_SHARE = 0.97  # English in capitals has 12% of B, J, O, U, X and Z
 _PROTEIN_LETTERS = 15  # in common use; DNA with ambiguity codes has four
 
@@ -62,9 +64,10 @@ class Symbols(Encoder):
     def has_changes(self) -> bool:
         return None in self.vocabularies_
 
-    def preferred_views(self, lengths: np.ndarray) -> tuple[str, ...]:
-        if common_length(lengths) is not None:
-            return ("level", "dilated", "match", "position")
+    def preferred_views(self, x: Ragged) -> tuple[str, ...]:
+        if np.mean(x.lengths == np.median(x.lengths)) >= _ONE_LENGTH:
+            anywhere = () if _is_aligned(x) else ("match", "mean")
+            return ("level", "dilated", "position", *anywhere)
         motifs = () if self.alphabets_ == ["protein"] else ("match",)  # it did not help peptides
         return ("level", "shape", "patch", "dilated", *motifs, "mean")
 
@@ -205,6 +208,15 @@ def _fit_numbers(column: np.ndarray, j: int) -> tuple[Any, ...]:
     if not len(values):
         return None, None, 0.0, 1.0
     return None, None, float(values.mean()), float(values.std()) if np.ptp(values) else 1.0
+
+
+def _is_aligned(x: Ragged) -> bool:
+    """Whether symbols depend on their place, as in windows around a site and unlike random ones."""
+    length = int(np.median(x.lengths))
+    rows = np.flatnonzero(x.lengths == length)
+    steps = x[rows].values.numpy().reshape(len(rows), length, -1)
+    between = steps.mean(axis=0).var(axis=0).sum()
+    return len(rows) * between > _ALIGNED * steps.var(axis=(0, 1)).sum()
 
 
 def _is_protein(uses: Counter[str]) -> bool:

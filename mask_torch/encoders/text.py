@@ -13,6 +13,7 @@ from mask_torch.encoders.base import Encoder, Inputs, Spans
 from mask_torch.encoders.pretrained import Pretrained
 from mask_torch.resources import require_memory
 from mask_torch.sequences.data import count, quote
+from mask_torch.sequences.ragged import Ragged
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -50,8 +51,8 @@ class TextTokens(Encoder):
     ) -> None:
         self.model, self.layers, self.revision = model, layers, revision
 
-    def preferred_views(self, lengths: np.ndarray) -> tuple[str, ...]:
-        return ("level", "position", "mean")
+    def preferred_views(self, x: Ragged) -> tuple[str, ...]:
+        return ("level", "opening", "mean")
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_loaded"}

@@ -44,7 +44,7 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         readout, activation, n_layers, bidirectional, kind: likewise.
         backend: as for `RNTK`, for all views.
         views: "auto", or a tuple of the families "level", "shape", "patch", "dilated" and "match".
-            The encoders also use "position", "mean" and "outline".
+            The encoders also use "position", "opening", "mean" and "outline".
         step_landmarks: approximate each view through this many steps of the training sequences,
             which makes the cost linear in their count and length. None is exact. "auto" is exact
             while that takes about a second.

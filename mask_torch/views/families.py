@@ -7,7 +7,7 @@ from mask_torch.views.batch import View
 from mask_torch.views.dilated import dilated_views
 from mask_torch.views.mean import mean_views, outline_views
 from mask_torch.views.patch import patch_views
-from mask_torch.views.position import position_views
+from mask_torch.views.position import opening_views, position_views
 from mask_torch.views.shape import shape_views
 from mask_torch.views.survey import Survey
 from mask_torch.views.terms import Exact, Network, Term
@@ -43,7 +43,8 @@ FAMILIES = {
     "patch": Family(patch_views, _PATCH_NETWORK, "patch", 1, 1 / 3),
     "dilated": Family(dilated_views, _DILATED_NETWORK, "dilated", 1, 0),
     "match": Family(dilated_views, _DILATED_NETWORK, "match", 1, 0, maximum=True),
-    "position": Family(position_views, _ONE_STEP_NETWORK, "position", 2, 0),
+    "position": Family(position_views, _ONE_STEP_NETWORK, "position", 4, 0),
+    "opening": Family(opening_views, _ONE_STEP_NETWORK, "opening", 2, 0),
     "mean": Family(mean_views, _ONE_STEP_NETWORK, "mean", 2, 0),
     "outline": Family(outline_views, _ONE_STEP_NETWORK, "outline", 1, 0),
 }

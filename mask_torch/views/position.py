@@ -1,4 +1,4 @@
-"""The position family: a few steps at one place, compared only with the same place in others.
+"""The position and opening families: a few steps, compared only with the same place in others.
 
 The other families pool along a sequence, so they cannot tell a motif at step 30 from one at 29.
 """
@@ -7,15 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mask_torch.sequences.lengths import common_length
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.views.batch import Batch, Grid, View
 from mask_torch.views.survey import Survey
 
 _MOST_PLACES = 32
-_OVERLAP = 2  # steps, so that every three in a row stand together at some place
+_OVERLAP = 4  # steps, so that every five in a row stand together at some place
 _OPENING = 3  # steps
-_LANDMARKS = 3072  # for all the places together
+_LANDMARKS = 4096  # for all the places together
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +46,19 @@ class PlaceView:
 
 
 def position_views(survey: Survey) -> list[View]:
-    """Places that cover sequences of one length. Of unequal ones, only the openings line up."""
-    covered, offset = common_length(survey.x.lengths) or _OPENING, survey.levels[0].offset
+    """Places that cover a sequence of the median length, counted from its start."""
+    covered = int(survey.median_length)
     inner = max(1, covered - _OVERLAP)
     stride = -(-inner // _MOST_PLACES)
-    starts, width = range(0, inner, stride), min(stride + _OVERLAP, covered)
+    return _places(survey, range(0, inner, stride), min(stride + _OVERLAP, covered))
+
+
+def opening_views(survey: Survey) -> list[View]:
+    """The first steps, which line up in sequences of any lengths."""
+    return _places(survey, range(1), _OPENING)
+
+
+def _places(survey: Survey, starts: range, width: int) -> list[View]:
+    offset = survey.levels[0].offset
     mean = np.zeros_like(survey.unit) if offset is None else offset[: len(survey.unit)]
     return [PlaceView(at, width, mean, survey.unit, _LANDMARKS // len(starts)) for at in starts]

@@ -4,6 +4,7 @@ import pytest
 
 from mask_torch import SequenceData, Symbols
 from mask_torch.encoders.amino_acids import LETTERS
+from mask_torch.sequences.convert import as_ragged
 
 
 def test_every_form_of_the_same_symbols_gives_the_same_steps():
@@ -58,6 +59,18 @@ def test_amino_acids_that_replace_each_other_are_close():
 @pytest.mark.parametrize("text", ["ACGT" * 99 + "NRYKMSWDHV", "THEQUICKBROWNFOXJUMPSOVERALAZYDOG"])
 def test_other_capitals_are_not_taken_as_protein(text):
     assert Symbols().fit([text * 2 + "ACGT" * 9]).alphabets_ == [None]
+
+
+def test_the_views_follow_how_the_sequences_line_up():
+    rows = ["".join(row) for row in np.random.default_rng(0).choice(list("ACGT"), (60, 12))]
+
+    def views(X):
+        encoder = Symbols().fit(X)
+        return {"match", "position"} & set(encoder.preferred_views(as_ragged(encoder.transform(X))))
+
+    assert views([row[: 5 + i % 7] for i, row in enumerate(rows)]) == {"match"}
+    assert views([*rows, "AC"]) == {"match", "position"}
+    assert views([f"{row[:6]}GT{row[6:]}" for row in rows]) == {"position"}
 
 
 def test_events_beside_numbers_are_balanced_and_matched_by_name():

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from validation import Report
 
 _ERROR_CELLS = 5e8
+_ERROR_CHANNELS = 16  # beyond these, the time of a cell grows with them
 _ERROR_SEQUENCES = 8  # at least, if they are then cut short
 
 logger = logging.getLogger("mask_torch")
@@ -82,9 +83,10 @@ def fit_kernel(
         )
     intake, x, usual, presence = fit_intake(raw, reading_of(given), preparation.standardize)
     survey = Survey(usual, preparation, presence)
-    families = settings.families(raw.encoder, x.lengths)
+    families = settings.families(raw.encoder, x)
     terms = plan_terms(families, survey, settings.network)
-    shares = balance_of(families, x.lengths, encoded=raw.encoder is not None)
+    encoded = raw.encoder is not None
+    shares = balance_of(families, x.lengths, encoded=encoded)
 
     asked = settings.step_landmarks
     if asked != "auto":
@@ -95,7 +97,7 @@ def fit_kernel(
     def count(alike: Sequence[Term]) -> int:
         if isinstance(asked, int):
             return asked
-        return count_step_landmarks(alike[0].view, x, share_of(alike, shares))
+        return count_step_landmarks(alike[0].view, x, share_of(alike, shares), encoded)
 
     everywhere = features and settings.window is None
     terms = with_landmarks(terms, survey, count, runtime, everywhere=everywhere)
@@ -139,7 +141,8 @@ def _affordable(terms: Sequence[Term], x: Ragged) -> Ragged:
     """Fewer of the sequences and, if that is not enough, a run of each."""
 
     def share(x: Ragged) -> float:
-        return math.sqrt(2 * _ERROR_CELLS / sum(t.pair_cells(x.lengths, x.lengths) for t in terms))
+        cells = sum(term.pair_cells(x.lengths, x.lengths) for term in terms)
+        return math.sqrt(2 * _ERROR_CELLS / cells / max(1, x.values.shape[1] / _ERROR_CHANNELS))
 
     x = x[quantiles(len(x), min(len(x), max(_ERROR_SEQUENCES, int(len(x) * share(x)))))]
     while share(x) < 0.9 and x.lengths.max() > 1:

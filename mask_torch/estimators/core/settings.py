@@ -13,6 +13,7 @@ from mask_torch.estimators.core.reading import Reading
 from mask_torch.kernel.module import RNTK
 from mask_torch.kernel.settings import SIGMAS
 from mask_torch.runtime import Runtime
+from mask_torch.sequences.ragged import Ragged
 from mask_torch.views.families import DEFAULT, STEP_FAMILIES, checked_families
 from mask_torch.views.survey import Preparation
 from mask_torch.views.terms import Network
@@ -40,14 +41,14 @@ class Settings(NamedTuple):
         """Whether step landmarks suit this kernel without being asked for."""
         return self.preparation.multiscale and self.window is None and _pools(self.network)
 
-    def families(self, encoder: Encoder | None, lengths: np.ndarray) -> tuple[str, ...]:
+    def families(self, encoder: Encoder | None, x: Ragged) -> tuple[str, ...]:
         if self.views is not None:
             return self.views
         if not self.preparation.multiscale:
             return ("level",)
         if not self.has_features:
             return STEP_FAMILIES
-        return DEFAULT if encoder is None else checked_families(encoder.preferred_views(lengths))
+        return DEFAULT if encoder is None else checked_families(encoder.preferred_views(x))
 
 
 def checked_settings(given: Parameters) -> Settings:
