@@ -16,6 +16,8 @@ from mask_torch.resources import limit_threads, thread_count
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+_SMALL_PRODUCT = 2**17  # terms, for which BLAS starts no threads
+
 
 def in_threads(function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
     """The results in order, on as many threads as `thread_count` allows."""
@@ -36,6 +38,8 @@ def in_threads(function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[R
 
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """`left @ right`. BLAS's own idle threads would spin against the work that follows."""
+    if left.size * right.shape[1] <= _SMALL_PRODUCT:
+        return left @ right
     result = np.empty((len(left), right.shape[1]), np.result_type(left, right))
     height = max(64, -(-len(left) // thread_count()))
     bands = [slice(top, top + height) for top in range(0, len(left), height)]

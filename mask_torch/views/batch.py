@@ -71,7 +71,8 @@ class Batch:
 
     def running_sums(self) -> np.ndarray:
         """Of the centred values before each step, (m, S + 1). Each sequence adds up to 0."""
-        return self.shared("sums", lambda: np.pad(self.centred.cumsum(axis=1), ((0, 0), (1, 0))))
+        start = np.zeros((len(self.centred), 1))
+        return self.shared("sums", lambda: np.hstack([start, self.centred.cumsum(axis=1)]))
 
     def amplitudes(self, unit: np.ndarray) -> np.ndarray:
         """Each sequence's root mean square around its own mean, in the channels' units, (N,)."""
@@ -90,7 +91,7 @@ class Batch:
         whole = edges.astype(np.int64)
         rows, sums = whole + new.each(old.starts), self.running_sums()
         before = sums.take(rows, axis=1) + (edges - whole) * self.centred.take(rows, axis=1)
-        return np.diff(before, append=sums[:, -1:]) / spans, new
+        return (np.hstack([before[:, 1:], sums[:, -1:]]) - before) / spans, new
 
 
 class View(Protocol):
@@ -125,5 +126,5 @@ def over_batches(function: Callable[[Batch], Result], x: Ragged) -> list[Result]
 def over_slices(function: Callable[[slice], Result], x: Ragged) -> list[Result]:
     """`function` of consecutive parts of x, on threads. The parts depend on x alone."""
     steps = _BATCH_STEPS * 8 // (7 + x.values.shape[1])
-    steps = min(steps, max(steps // 8, len(x.values) // 8))
+    steps = min(steps, max(steps // 8, x.values.shape[0] // 8))
     return in_threads(function, x.chunks(steps, _BATCH_SEQUENCES))

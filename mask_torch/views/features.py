@@ -10,6 +10,7 @@ and a sequence's features are (u / |u|, 1) / sqrt(2). Without a centre they are 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -29,7 +30,7 @@ class FeatureMixture(Mixture):
     mean: np.ndarray | None = None  # of the weighted features of the terms, side by side
     softening: float = 0.0
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(term.width for term in self.terms) + 2 * (self.mean is not None)
 

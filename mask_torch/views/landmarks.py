@@ -26,7 +26,7 @@ class Pieces:
     cache: Cache = field(default_factory=Cache, init=False, repr=False)
 
     def __len__(self) -> int:
-        return len(self.steps.values)
+        return self.steps.values.shape[0]
 
     def landmarks(self, runtime: Runtime) -> Landmarks:
         def build() -> Landmarks:

@@ -73,16 +73,23 @@ class PatchView:
         grid = Grid.of(-(-lengths // self.stride))
         return grid.positions * self.stride + grid.each((lengths - 1) % self.stride // 2), grid
 
+    def _places(self, source: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray, Grid]:
+        """For each patch: its middle row, and the first and the last row of its sequence."""
+        centres, grid = self._centres(source.lengths)
+        first = grid.each(source.starts)
+        return first + centres, first, grid.each(source.starts + source.lengths - 1), grid
+
     def _patches(self, batch: Batch, most: int | None = None) -> tuple[np.ndarray, Grid]:
         """(m * width, patches). With `most`, an even choice of about that many."""
         values, source = batch.pooled(self.pooling)
-        centres, grid = self._centres(source.lengths)
-        first, last = grid.each(source.starts), grid.each(source.starts + source.lengths - 1)
-        kept = slice(None, None, len(centres) // most | 1 if most else 1)
-        offsets = (np.arange(self.width) - self.width // 2) * self.dilation
-        rows = (first + centres)[kept] + offsets[:, None]
-        np.minimum(np.maximum(rows, first[kept], out=rows), last[kept], out=rows)
-        patches = (values / self.unit[:, None]).take(rows, axis=1, mode="wrap")
+        key = "places", self.pooling, self.stride
+        middle, first, last, grid = batch.shared(key, lambda: self._places(source))
+        kept = slice(None, None, len(middle) // most | 1 if most else 1)
+        half, reach = self.width // 2, self.width // 2 * self.dilation
+        rows = middle[kept] + np.arange(-reach, reach + 1, self.dilation)[:, None]
+        np.maximum(rows[:half], first[kept], out=rows[:half])
+        np.minimum(rows[half + 1 :], last[kept], out=rows[half + 1 :])
+        patches = (values / self.unit[:, None]).take(rows, axis=1, mode="clip")
         return patches.reshape(-1, rows.shape[1]), grid
 
 
