@@ -65,19 +65,19 @@ def main() -> None:
     use_threads(2)
 
     columns = "mask-torch", "MiniRocket", "ratio", "MultiRocket-Hydra", "ratio"
-    print_header("Seconds, and ours over theirs", "sequences × steps", *columns)
+    print_header("Seconds, and ours over theirs", "sequences x steps", *columns)
     X, y = waves(400, 100, 0)
-    rows = {f"{n:,} × {t:,}": [fit_and_predict(make, n, t) for make in makers] for n, t in shapes}
-    rows["predict of 1 × 100"] = [partial(make().fit(X, y).predict, X[:1]) for make in makers]
+    rows = {f"{n:,} x {t:,}": [fit_and_predict(make, n, t) for make in makers] for n, t in shapes}
+    rows["predict of 1 x 100"] = [partial(make().fit(X, y).predict, X[:1]) for make in makers]
     for title, jobs in rows.items():
         ours, *theirs = (best_time(job, repeats=50, budget=4).seconds for job in jobs)
         cells = (cell for peer in theirs for cell in (f"{peer:.3g}", f"{ours / peer:.2f}"))
         print_row(title, f"{ours:.3g}", *cells)
 
-    print_header("One thread", "sequences × steps", "million cells a second", "outside the loop")
+    print_header("One thread", "sequences x steps", "million cells a second", "outside the loop")
     for count, steps in shapes:
         rate, outside = cell_loop(count, steps)
-        print_row(f"{count:,} × {steps:,}", f"{rate / 1e6:,.0f}", f"{outside:.0%}")
+        print_row(f"{count:,} x {steps:,}", f"{rate / 1e6:,.0f}", f"{outside:.0%}")
 
 
 if __name__ == "__main__":

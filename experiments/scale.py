@@ -52,7 +52,7 @@ def classify_job(count: int, steps: int) -> tuple[float, float]:
 
 def growth(_: argparse.Namespace) -> None:
     columns = "seconds", "ratio", "MB beyond the input"
-    print_header("RNTKClassifier(), fit and predict", "sequences × steps", *columns)
+    print_header("RNTKClassifier(), fit and predict", "sequences x steps", *columns)
     for shapes in (
         [(n, 100) for n in (1000, 10_000, 100_000)],
         [(200, t) for t in (200, 2000, 20_000)],
@@ -61,7 +61,7 @@ def growth(_: argparse.Namespace) -> None:
         for count, steps in shapes:
             seconds, memory = in_fresh_process(classify_job, count, steps)
             ratio, before = f"{seconds / before:.1f}" if before else "", seconds
-            print_row(f"{count:,} × {steps:,}", f"{seconds:.2f}", ratio, f"{memory:.0f}")
+            print_row(f"{count:,} x {steps:,}", f"{seconds:.2f}", ratio, f"{memory:.0f}")
 
 
 def landmarks(args: argparse.Namespace) -> None:
