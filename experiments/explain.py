@@ -68,7 +68,7 @@ def motifs() -> None:
         cells = []
         for landmarks in PATHS.values():
             shares = trained(problem, landmarks).explain(X, target=1)
-            peaks = np.array([own.argmax() for own in shares]) - starts
+            peaks = np.array([np.argmax(own) for own in shares]) - starts
             within, near = (np.mean((peaks >= -gap) & (peaks < size + gap)) for gap in (0, 3))
             cells.append(f"{within:.0%} ({near:.0%})")
         print_row(name, f"{np.mean([size / len(x) for x in X]):.0%}", *cells)
