@@ -16,6 +16,7 @@ from mask_torch.estimators.core.method import Explanation, checked_target, opene
 from mask_torch.estimators.core.reading import Raw
 from mask_torch.estimators.core.training import Footprint, Training
 from mask_torch.estimators.sequence_kernel import SequenceKernel
+from mask_torch.sequences.convert import Names
 from mask_torch.solvers.ridge import variance
 
 
@@ -100,8 +101,12 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
     def predict(
         self, X: Any, return_std: bool = False, *, lengths: Any = None
     ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
-        """The prediction and, if asked, the standard deviation of a new target around it."""
+        """The prediction and, if asked, the standard deviation of a new target around it.
+
+        Warns of a sequence that lies far outside the range of the training sequences.
+        """
         (mixture, x), process = opened(self, X, lengths), self.solution_
+        self.kernel_.state_.intake.warn_if_far_out(x, Names.of(X))
         columns = 0 if process.scaling.flat else slice(None)
         if not return_std:
             return process.mean(mixture, x)[:, columns]

@@ -12,6 +12,8 @@ _SET_ASIDE = 0.02  # of the sequences, and one at least, when the usual range is
 _FEWEST = 8  # sequences, to tell what is usual
 _WILD = 10  # usual ranges beyond the usual range
 _LONGEST_GLITCH = 3  # steps
+_FAR = 0.25  # usual ranges beyond the usual range
+_FAR_STEPS = 0.1  # of a sequence
 
 
 class Wild(NamedTuple):
@@ -53,6 +55,15 @@ class Cleaning:
                 column[steps[~clipped]] = np.interp(steps[~clipped], known, column[known])
         cells = Wild(*map(np.concatenate, zip(*found, strict=True)))
         return x.with_values(torch.from_numpy(values)), cells
+
+    def far_out(self, x: Ragged) -> np.ndarray:
+        """Whether a good part of each channel of each sequence lies well outside, (N, m)."""
+        span = self.high - self.low
+        inset = np.where(np.isfinite(span), span, 0) * (_WILD - _FAR) / (2 * _WILD + 1)
+        values = x.values.numpy()
+        outside = (values < self.low + inset) | (values > self.high - inset)
+        counts = np.add.reduceat(outside, x.starts, dtype=np.int64)
+        return counts > _FAR_STEPS * x.lengths[:, None]
 
     def filled(self, x: Ragged) -> Ragged:
         """A channel that a sequence lacks is NaN throughout."""

@@ -71,3 +71,14 @@ def test_a_channel_that_some_sequences_lack(path):
     assert model.score(lacking(NEW), NEW_Y) > 0.8
     complete = make("kernel", path, missing="mask").fit_transform(X)
     assert_allclose(complete, make("kernel", path).fit_transform(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("change", [lambda x: x + 6, lambda x: 5 * x], ids=["shifted", "scaled"])
+def test_the_regressor_names_a_sequence_far_outside_its_data(path, change):
+    model = make("regressor", path).fit(X, Y)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model.predict(NEW)
+    new = [change(x) if number in (7, 9) else x for number, x in enumerate(NEW)]
+    with pytest.warns(UserWarning, match="'s7' is unlike the training data, as are 1 more"):
+        model.predict(named(new), return_std=True)

@@ -79,6 +79,18 @@ class Intake:
         _warn_of(wild, raw.names, "the training data")
         return (self.cleaning.filled(x) if reading.missing == "mask" else x), wild
 
+    def warn_if_far_out(self, x: Ragged, names: Names) -> None:
+        """The kernel is an angle, so it does not tell how far outside the training data x lies."""
+        if len(found := np.argwhere(self.cleaning.far_out(x))):
+            names, more = names._replace(channels=self.channel_names), len(set(found[:, 0])) - 1
+            warnings.warn(
+                f"{names.sequence(found[0, 0])} is unlike the training data"
+                + (f", as are {more:,} more" if more else "")
+                + f": its {names.channel(found[0, 1])} lies far outside their range. The model "
+                "does not extrapolate, so trust neither its prediction nor its standard deviation",
+                stacklevel=3,
+            )
+
     def on_input(
         self, X: Any, lengths: Any, reading: Reading, x: Ragged, values: np.ndarray
     ) -> list[np.ndarray]:
