@@ -42,6 +42,10 @@ def test_the_map_page(tmp_path, monkeypatch):
     assert run("docs/maps.md")["page"].html == Path("map.html").read_text(encoding="utf-8")
 
 
+def test_the_encoders_page():
+    assert "".join(letter for letter, _ in run("docs/encoders.md")["by_letter"]) == "TATGGGAT"
+
+
 def test_the_readme():
     found = run("README.md")
     assert found["points"].shape == (200, 2)

@@ -67,7 +67,11 @@ class Encoder(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):
         return self._transform(Inputs.of(X))
 
     def spans(self, X: Any) -> list[Spans]:
-        """Where each step of `transform(X)` lies in its input: in seconds, letters or words."""
+        """Where each step of `transform(X)` lies in its input: in seconds, letters or words.
+
+        Each result has `unit`, `start`, `end` and `names`. Its `merged()` joins the tokens of a
+        word, and so lines up with the estimators' `explain`.
+        """
         check_is_fitted(self)
         return self._spans(Inputs.of(X))
 
