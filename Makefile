@@ -16,8 +16,9 @@ test: .venv/installed-test
 # Between them they call every one.
 QUICK ?= $(patsubst %,tests/kernel/test_%.py,values gradients in_models features numba_setup) \
 	tests/sequences tests/encoders tests/io tests/storage tests/test_gpytorch.py \
-	tests/estimators/test_methods.py tests/compute/test_workers.py \
-	tests/plots/test_pictures.py tests/plots/test_contents.py tests/cli/test_commands.py
+	$(patsubst %,tests/estimators/test_%.py,methods outliers weights) tests/compute/test_workers.py \
+	tests/plots/test_pictures.py tests/plots/test_contents.py \
+	$(patsubst %,tests/cli/test_%.py,commands evaluate explain)
 
 test-lowest: .venv-lowest/installed
 	OMP_NUM_THREADS=1 .venv-lowest/bin/python -m pytest $(QUICK) $(ARGS)

@@ -67,7 +67,7 @@ def test_a_worker_of_another_release_is_refused(client):
 
     client.run(claim, "0.0.1")
     try:
-        with pytest.raises(ValueError, match=r"worker has mask-torch 0\.0\.1.*the same release"):
+        with pytest.raises(ValueError, match=r"worker .*has mask-torch 0\.0\.1.*the same release"):
             make("features", "features").fit_transform(X[:9], client=client)
     finally:
         client.run(claim, mt.__version__)

@@ -61,7 +61,7 @@ def read_arrow(source: Source, options: ReadOptions) -> Table:
                 if (batch := next(parts, None)) is None:
                     break
                 batch.validate(full=True)
-            check_bytes(size := size + batch.nbytes)
+            check_bytes(size := size + batch.get_total_buffer_size())
             batches.append(batch)
     return _as_table(pa.Table.from_batches(batches, reader.schema), "Arrow", options)
 
@@ -127,6 +127,13 @@ def _flattened(name: str, column: Any) -> Iterator[tuple[str, Any]]:
         elif len(shape) > 1:
             raise ValueError(f"a tensor in {name!r} is not (T,) or (T, m) by rows")
         yield name, flat
+    elif types.is_dictionary(kind) and types.is_unsigned_integer(kind.index_type):
+        # Polars writes categories so, and older versions of pyarrow convert only signed ones.
+        chunks = [
+            pa.DictionaryArray.from_arrays(chunk.indices.cast(pa.int64()), chunk.dictionary)
+            for chunk in getattr(column, "chunks", [column])
+        ]
+        yield name, pa.chunked_array(chunks, pa.dictionary(pa.int64(), kind.value_type))
     elif kind == pa.time64("ns"):  # Python's times of day end at microseconds
         yield name, column.cast(pa.string())
     else:

@@ -79,6 +79,8 @@ def time_keys(
     inferred = pd.api.types.infer_dtype(cells)
     if inferred == "timedelta":
         return pd.to_timedelta(cells).to_numpy()[codes], "durations"
+    if inferred == "date":  # as text, pandas 2 would read only the years 1678 to 2261
+        return cells.to_numpy("datetime64[us]")[codes], "dates"
     if not any(is_number(str(cell)) for cell in cells.iloc[:2]):
         keys, kind = _text_keys(_unquoted(cells), first_use, date_order, part)
         return keys[codes], kind
@@ -154,7 +156,11 @@ def _plain_iso(column: pd.Series) -> pd.Series | None:
             instants = pd.to_datetime(column, format="ISO8601")
     except (ValueError, TypeError, Warning):
         return None
-    return instants if instants.dtype.kind == "M" and instants.notna().all() else None
+    if instants.dtype.kind != "M" or instants.isna().any():
+        return None
+    # pandas 2 lends one row's zone to a row that has none.
+    lent = instants.dt.tz is not None and not column.str.contains(r"Z$|[+-]\d\d:?\d\d$").all()
+    return None if lent else instants
 
 
 def _text_keys(
