@@ -69,9 +69,13 @@ def main() -> None:
 
     files = map(str, sorted(args.data.resolve().glob("GunPoint/*.ts")))
     embed = "-c", "from mask_torch.cli import main; main()", "embed", *files
-    ours, theirs = (min(run(checkout, *embed)[0] for _ in range(4)) for checkout in checkouts)
-    times = f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}"
-    print_row("`mask-torch embed` of GunPoint, a whole process", *times, "", "")
+    for title, flags in [
+        ("`mask-torch embed` of GunPoint, a whole process", []),
+        ("the same with `--no-certify`", ["--no-certify"]),
+    ]:
+        rounds = [[run(checkout, *embed, *flags)[0] for checkout in checkouts] for _ in range(3)]
+        ours, theirs = map(min, zip(*rounds, strict=True))
+        print_row(title, *(f"{v:.2f}" for v in (ours, theirs, ours / theirs)), "", "")
 
     many = f"waves({args.count})[0]", "mt.RNTKPCA().fit_transform(X)"
     for title, (data, job) in (

@@ -1,9 +1,9 @@
-"""The scores that judge a Gram matrix or a map, neither of which has seen the labels."""
+"""The scores that judge a Gram matrix, which has not seen the labels."""
 
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.decomposition import KernelPCA
-from sklearn.metrics import adjusted_rand_score, pairwise_distances
+from sklearn.metrics import adjusted_rand_score
 
 KMEANS_SEEDS = 5
 COMPONENTS = 40
@@ -13,10 +13,6 @@ def neighbour_accuracy(distances: np.ndarray, labels: np.ndarray) -> float:
     """Leave-one-out accuracy of the nearest neighbour."""
     others = distances + np.diag(np.full(len(labels), np.inf))
     return float(np.mean(labels[others.argmin(axis=1)] == labels))
-
-
-def map_accuracy(points: np.ndarray, labels: np.ndarray) -> float:
-    return neighbour_accuracy(pairwise_distances(points), labels)
 
 
 def gram_distances(gram: np.ndarray) -> np.ndarray:
