@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, ScalarFormatter
+from matplotlib.ticker import NullFormatter
 from scipy.stats import wilcoxon
 
 from experiments.accuracy.sets import UNEQUAL, held_out
@@ -51,15 +51,15 @@ def save_figure(results: pd.DataFrame, names: list[str], path: Path) -> None:
     ax, unit = figure.add_subplot(), methods["MiniRocket"]["seconds"].sum()
     for method, rows in methods.items():
         point = rows["seconds"].sum() / unit, rows["test"].mean()
-        ax.plot(*point, "sC1" if "Rocket" in method else "oC0")
-        ax.annotate(method, point, (0, 7), textcoords="offset points", ha="center")
+        ax.plot(*point, "s" if "Rocket" in method else "o", markersize=8, label=method)
     ax.set(xscale="log", ylabel=f"mean test accuracy on {len(names)} sets")
     ax.set_xlabel("time to fit and predict, relative to MiniRocket")
     ax.set_xticks(np.logspace(-2, 4, 7, base=2))
-    ax.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+    ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     ax.margins(0.12)
     ax.autoscale_view()
     ax.grid(alpha=0.3)
+    ax.legend(loc="lower right")
     figure.savefig(path, dpi=110)
 
 
