@@ -72,8 +72,12 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Dicts, lists, strings and finite numbers only."""
-        items = (asdict(self) | {"further": [each.to_dict() for each in self.further]}).items()
-        return {key: list(value) if isinstance(value, tuple) else value for key, value in items}
+        data = asdict(self) | {"further": [each.to_dict() for each in self.further] or None}
+        return {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in data.items()
+            if value is not None  # only an estimator's certificate has the last three
+        }
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)

@@ -114,7 +114,7 @@ def test_japanese_vowels_map(aeon_data):
     labels = np.concatenate([part.labels for part in parts])
     points = mt.RNTKTSNE(random_state=0).fit_transform([x for p in parts for x in p.sequences])
     assert len(labels) == 640
-    assert neighbour_accuracy(points, labels) >= 0.95
+    assert neighbour_accuracy(points, labels) >= 0.96
 
 
 def test_figure_1_on_the_authors_data(published_data):
