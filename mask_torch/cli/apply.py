@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
         columns = outputs.numbered("dim", points)
         if args.plot is not None:
             outputs.write_map(args, data, points, model)
-    outputs.write_table(args.output, data, columns)
+    outputs.write_table(args.output, data, columns, outputs.asks_for_facts(args))
 
 
 def adopt(model: Any, args: argparse.Namespace) -> None:

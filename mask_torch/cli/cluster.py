@@ -44,4 +44,4 @@ def run(args: argparse.Namespace) -> None:
     if args.plot is not None:
         tsne = RNTKTSNE(**method_settings(args)).set_params(kernel__certify=False)
         outputs.write_map(args, data, tsne.fit_transform(data), tsne, model.labels_)
-    outputs.write_table(args.output, data, {"cluster": model.labels_})
+    outputs.write_table(args.output, data, {"cluster": model.labels_}, outputs.asks_for_facts(args))

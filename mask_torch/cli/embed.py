@@ -40,4 +40,6 @@ def run(args: argparse.Namespace) -> None:
     outputs.write_model(args.save, model)
     if args.plot is not None:
         outputs.write_map(args, data, points, model)
-    outputs.write_table(args.output, data, outputs.numbered("dim", points))
+    outputs.write_table(
+        args.output, data, outputs.numbered("dim", points), outputs.asks_for_facts(args)
+    )

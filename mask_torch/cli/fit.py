@@ -58,7 +58,9 @@ def run(args: argparse.Namespace) -> None:
     )
     outputs.write_model(args.save, model)
     if args.output is not None:
-        outputs.write_table(args.output, data, {"prediction": model.predict(data)})
+        outputs.write_table(
+            args.output, data, {"prediction": model.predict(data)}, outputs.asks_for_facts(args)
+        )
 
 
 def _fit(args: argparse.Namespace) -> tuple[Any, SequenceData, np.ndarray]:

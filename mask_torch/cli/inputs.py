@@ -129,7 +129,6 @@ def read_quietly(args: argparse.Namespace, files: Sequence[str] | None = None) -
     encoder = args.encoder or (args.text_model and "text")
     options = ReadOptions.among(vars(args) | {"files": args.files_hold, "encoder": encoder})
     data = read_paths(args.files if files is None else files, options)
-    data.facts_asked = any((args.group, args.metadata, args.labels, args.name_pattern, args.cut))
     if args.cut is None:
         return data
     return cut_quietly(data, args.cut, args.stride, args.label_rule or "majority", args.keep_end)

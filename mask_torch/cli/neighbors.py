@@ -33,4 +33,6 @@ def run(args: argparse.Namespace) -> None:
         if data.labels is not None:
             columns[f"label{rank}"] = data.labels[rows]
         columns[f"distance{rank}"] = gaps
-    outputs.write_table(args.output, data if queries is None else queries, columns)
+    outputs.write_table(
+        args.output, data if queries is None else queries, columns, outputs.asks_for_facts(args)
+    )

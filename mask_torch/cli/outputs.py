@@ -50,6 +50,11 @@ def numbered(name: str, matrix: np.ndarray) -> dict[str, Collection[Any]]:
     return {f"{name}{number}": column for number, column in enumerate(matrix.T, start=1)}
 
 
+def asks_for_facts(args: argparse.Namespace) -> bool:
+    """A command line without such options gives the same columns for every file, for scripts."""
+    return any((args.group, args.metadata, args.labels, args.name_pattern, args.cut))
+
+
 def write_table(
     path: str | None,
     data: SequenceData,
@@ -58,8 +63,7 @@ def write_table(
 ) -> None:
     """A row for each sequence: its id and label, the results, and then where it comes from.
 
-    A command line without options such as --group, --metadata or --cut gives the same columns for
-    every file, which scripts rely on. `all_facts` adds whatever is known even then.
+    `all_facts` adds whatever else is known of it.
     """
     from mask_torch.io.results import write_results
     from mask_torch.sequences.facts import as_texts, extents, facts, renamed
@@ -67,7 +71,7 @@ def write_table(
     labels = {} if data.labels is None else {"label": data.labels}
     table: dict[str, Collection[Any]] = {"id": data.ids, **labels, **columns}
     origin = {} if data.groups is None else {"group": data.groups, **extents(data)}
-    known = renamed(origin | (facts(data) if all_facts or data.facts_asked else {}), table)
+    known = renamed(origin | (facts(data) if all_facts else {}), table)
     table |= {name: as_texts(values) for name, values in known.items()}
     write_results(path, table)
 

@@ -28,7 +28,6 @@ class SequenceData:
         places: for pieces from `cut`, (N, 2) whole numbers: each one's recording, and its first
             step there; or None.
         metadata: further columns by name, each with one string a sequence.
-        facts_asked: True if options such as --metadata ask for the facts in the commands' tables.
         sources: the file that each sequence came from.
         notes: how the input was read, one line a file.
         warnings: what was left out or assumed.
@@ -51,7 +50,6 @@ class SequenceData:
     step_labels: list[np.ndarray] | None = field(default=None, kw_only=True)
     places: np.ndarray | None = field(default=None, kw_only=True)
     metadata: dict[str, np.ndarray] = field(default_factory=dict, kw_only=True)
-    facts_asked: bool = field(default=False, kw_only=True)
     sources: list[str] = field(default_factory=list, kw_only=True)
     notes: list[str] = field(default_factory=list, kw_only=True)
     warnings: list[str] = field(default_factory=list, kw_only=True)
