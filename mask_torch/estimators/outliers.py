@@ -8,14 +8,13 @@ from sklearn.base import OutlierMixin
 
 from mask_torch.checks import check_count, check_number
 from mask_torch.compute import matrices
-from mask_torch.estimators.core.method import Explanation, KernelMethod, kernel_parameters, opened
+from mask_torch.estimators.core.method import Explanation, KernelMethod, opened
 from mask_torch.estimators.core.references import (
     References,
     distance_shares,
     references_of,
     uncentred,
 )
-from mask_torch.estimators.core.settings import reading_of
 from mask_torch.estimators.core.space import warn_too_few
 from mask_torch.estimators.core.training import Footprint, Training
 from mask_torch.estimators.sequence_kernel import SequenceKernel
@@ -143,8 +142,7 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         known, nearest = self.solution_, self._search(mixture, x)
         blends = outliers.blends(nearest, known.within)
         shares = distance_shares(uncentred(mixture), known.references, x, nearest.indices, blends)
-        intake, reading = self.kernel_.state_.intake, reading_of(kernel_parameters(self))
-        found = intake.on_input(X, lengths, reading, x, shares / known.unit)
+        found = self._on_input(X, lengths, x, shares / known.unit)
         return (found, np.zeros(len(x))) if return_baseline else found
 
     def _checked_share(self) -> float | None:

@@ -66,8 +66,10 @@ class Batch:
         """The centred values, averaged over equal spans of about `scale` steps."""
         if scale == 1:
             return self.centred, self.grid
-        lengths = pooled_lengths(self.grid.lengths, scale)
-        return self.shared(("pooled", scale), lambda: self.resampled(lengths))
+        lengths = self.grid.lengths
+        return self.shared(
+            ("pooled", scale), lambda: self.resampled(pooled_lengths(lengths, scale))
+        )
 
     def running_sums(self) -> np.ndarray:
         """Of the centred values before each step, (m, S + 1). Each sequence adds up to 0."""

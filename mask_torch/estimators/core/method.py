@@ -107,9 +107,12 @@ class KernelMethod(BaseEstimator):
         shares, baseline = model.shares(
             mixture, x, None if output is None else np.full(len(x), output)
         )
-        reading = reading_of(kernel_parameters(self))
-        found = self.kernel_.state_.intake.on_input(X, lengths, reading, x, shares)
+        found = self._on_input(X, lengths, x, shares)
         return (found, baseline) if return_baseline else found
+
+    def _on_input(self, X: Any, lengths: Any, x: Ragged, shares: np.ndarray) -> list[np.ndarray]:
+        reading = reading_of(kernel_parameters(self))
+        return self.kernel_.state_.intake.on_input(X, lengths, reading, x, shares)
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMethod, ABC):
