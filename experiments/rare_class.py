@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from experiments.accuracy.sets import read_set
+from experiments.accuracy.sets import read_set, set_names
 from experiments.outliers.tasks import shortened
 from experiments.timing import print_header, print_row
 from mask_torch import RNTKClassifier
@@ -50,7 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m experiments.rare_class", description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
-    names = sorted(path.parent.name for path in folder.glob("*/*_TRAIN.ts"))
+    names = set_names(folder, left_out=())
     results = [found for name in names if (found := outcomes(folder, name))]
     if not results:
         parser.error(f"{folder} holds no NAME/NAME_TRAIN.ts with enough sequences")

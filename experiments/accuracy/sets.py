@@ -19,9 +19,9 @@ UNEQUAL = (
 POOLED = 400
 
 
-def set_names(folder: Path) -> list[str]:
+def set_names(folder: Path, left_out: tuple[str, ...] = LEFT_OUT) -> list[str]:
     found = sorted(path.parent.name for path in folder.glob("*/*_TRAIN.ts"))
-    return [name for name in found if name not in LEFT_OUT]
+    return [name for name in found if name not in left_out]
 
 
 def held_out(names: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from experiments.accuracy.sets import read_set
+from experiments.accuracy.sets import read_set, set_names
 from experiments.outliers.peers import peer_aucs
 from experiments.outliers.tasks import Task, tasks
 from experiments.timing import print_header, print_row
@@ -47,7 +47,7 @@ def main() -> None:
     add("--sets", nargs="+", help="(default: all)")
     add("-o", "--output", type=Path, default=Path("results/outliers"), help="also holds the cache")
     args = parser.parse_args()
-    names = args.sets or sorted(path.parent.name for path in args.folder.glob("*/*_TRAIN.ts"))
+    names = args.sets or set_names(args.folder, left_out=())
     if not names:
         parser.error(f"{args.folder} holds no NAME/NAME_TRAIN.ts")
     rows = []

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import joblib
 import numpy as np
-from scipy.signal import resample
 from sklearn.metrics import euclidean_distances, roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
-from experiments.accuracy.peers import dtw, standardized
-from experiments.outliers.tasks import Sequences, Task
+from experiments.accuracy.peers import dtw, resampled
+from experiments.accuracy.sets import Sequences
+from experiments.outliers.tasks import Task
 
 NEIGHBOURS = (1, 2, 3, 5, 10)
 
@@ -35,10 +35,10 @@ def minirocket(train: Sequences, new: Sequences) -> list[np.ndarray]:
     """Distances between its features as they are, and standardised."""
     from aeon.transformations.collection.convolution_based import MiniRocket
 
-    train, new = standardized(train, new)
-    length = max(9, *map(len, train))  # its filters have 9 taps
-    equal = np.array([(x if len(x) == length else resample(x, length)).T for x in train + new])
-    raw = MiniRocket(random_state=0).fit(equal[: len(train)]).transform(equal).astype(float)
+    fitted, others = resampled(train, new)
+    raw = (
+        MiniRocket(random_state=0).fit(fitted).transform(np.vstack([fitted, others])).astype(float)
+    )
     scaled = StandardScaler().fit(raw[: len(train)]).transform(raw)
     return [
         euclidean_distances(f[len(train) if new else 0 :], f[: len(train)]) for f in (raw, scaled)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-Sequences = list[np.ndarray]
+from experiments.accuracy.sets import Sequences
 
 CLASSES = 3  # that take a turn as the normal one
 REFERENCE, NORMAL, STRANGE = 24, 12, 20  # sequences, at most
