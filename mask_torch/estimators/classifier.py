@@ -79,7 +79,7 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> Self:
         """`sample_weight` (N,) multiplies each sequence's squared error, as its class's does."""
-        raw = self._read(X, lengths)
+        raw = self._read(X, lengths, y=y)
         y = self._labels(y, raw)
         classes = np.unique(y)
         return self._store(classes, *self._solve(self._examples(raw, y, classes, sample_weight)))
@@ -102,7 +102,7 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
                 "class_weight='balanced' needs all the labels at once: give partial_fit a dict, "
                 "such as one from sklearn.utils.class_weight.compute_class_weight"
             )
-        raw = self._read_more(X, lengths)
+        raw = self._read_more(X, lengths, y)
         examples = self._examples(raw, self._labels(y, raw), classes, sample_weight)
         return self._store(classes, *self._solve_more(examples))
 

@@ -84,7 +84,7 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> Self:
         """`sample_weight` (N,) multiplies each sequence's squared error."""
-        examples, scaling = self._examples(self._read(X, lengths), y, sample_weight, None)
+        examples, scaling = self._examples(self._read(X, lengths, y=y), y, sample_weight, None)
         return self._store(scaling, *self._solve(examples))
 
     def partial_fit(
@@ -95,7 +95,9 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
         The first call also fits the kernel, unless `kernel` is fitted already.
         """
         scaling = self.solution_.scaling if hasattr(self, "solution_") else None
-        examples, scaling = self._examples(self._read_more(X, lengths), y, sample_weight, scaling)
+        examples, scaling = self._examples(
+            self._read_more(X, lengths, y), y, sample_weight, scaling
+        )
         return self._store(scaling, *self._solve_more(examples))
 
     def predict(

@@ -62,13 +62,15 @@ class KernelMethod(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "kernel_")
 
-    def _read(self, X: Any, lengths: Any, fitted: SequenceKernel | None = None) -> Raw:
+    def _read(
+        self, X: Any, lengths: Any, fitted: SequenceKernel | None = None, y: Any = None
+    ) -> Raw:
         """The training input, for a new kernel or for one that is `fitted` or frozen."""
         checked_landmarks(self.n_landmarks)
         given, fitted = kernel_parameters(self), fitted or self._frozen_kernel()
         if fitted is not None:
             return fitted.state_.intake.raw(X, lengths, reading_of(given))
-        return read_training(X, lengths, given["encoder"], reading_of(given))
+        return read_training(X, lengths, given["encoder"], reading_of(given), y)
 
     def _train(
         self, raw: Raw, fitted: SequenceKernel | None = None, features: bool | None = None

@@ -37,10 +37,10 @@ class Raw(NamedTuple):
         return Raw(self.x[rows], names, self.encoder)
 
 
-def read_training(X: Any, lengths: Any, encoder: Any, reading: Reading) -> Raw:
-    """Fit the encoder that the setting `encoder` asks for, if any, and read X."""
+def read_training(X: Any, lengths: Any, encoder: Any, reading: Reading, y: Any = None) -> Raw:
+    """Fit the encoder that the setting `encoder` asks for, if any, on X and y, and read X."""
     chosen = choose_encoder(encoder, X)
-    return _read(X, lengths, None if chosen is None else chosen.fit(X), reading)
+    return _read(X, lengths, None if chosen is None else chosen.fit(X, y), reading)
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,8 +76,8 @@ class RidgeMethod(KernelMethod):
         parts = found.held_out, targets, weights, _differ(weights), space, spectrum, found
         return training, Solved(model, found.alpha, *parts, own.mean(), memory)
 
-    def _read_more(self, X: Any, lengths: Any) -> Raw:
-        return self._read(X, lengths, self._kernel_so_far())
+    def _read_more(self, X: Any, lengths: Any, y: Any) -> Raw:
+        return self._read(X, lengths, self._kernel_so_far(), y)
 
     def _solve_more(self, examples: Examples) -> tuple[Training, Solved]:
         penalties, (raw, targets, weights) = _checked_penalties(self.alpha), _weighty(examples)
