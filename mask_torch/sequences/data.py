@@ -24,6 +24,7 @@ class SequenceData:
         groups: one string a sequence, such as its person or machine, or None.
         times: for each sequence, the time of each step, (T,) numbers, datetime64 or
             timedelta64, and NaN where only other sequences have times; or None.
+        utc: True if the times were written with a zone, and so are now in UTC.
         step_labels: for each sequence, a string for each step, (T,); or None.
         places: for pieces from `cut`, (N, 2) whole numbers: each one's recording, and its first
             step there; or None.
@@ -47,6 +48,7 @@ class SequenceData:
     label_kind: Literal["class", "target"] | None = field(default=None, kw_only=True)
     groups: np.ndarray | None = field(default=None, kw_only=True)
     times: list[np.ndarray] | None = field(default=None, kw_only=True)
+    utc: bool = field(default=False, kw_only=True)
     step_labels: list[np.ndarray] | None = field(default=None, kw_only=True)
     places: np.ndarray | None = field(default=None, kw_only=True)
     metadata: dict[str, np.ndarray] = field(default_factory=dict, kw_only=True)

@@ -29,6 +29,7 @@ def assemble(
     labels: Iterable[str] | None = None,
     channels: Sequence[str] | None = None,
     times: list[np.ndarray] | None = None,
+    utc: bool = False,
     padded: bool = False,
 ) -> SequenceData:
     """Bundle (T, m) arrays. `padded` drops each one's final all-NaN steps.
@@ -52,6 +53,7 @@ def assemble(
         [f"channel{j + 1}" for j in range(width)] if channels is None else list(channels),
         named_channels=channels is not None,
         times=times,
+        utc=utc,
         notes=[note],
     )
 

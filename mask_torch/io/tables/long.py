@@ -11,6 +11,7 @@ from mask_torch.io.tables.guess.order import Times, read_times, recorded_order
 from mask_torch.io.tables.roles import Roles
 from mask_torch.io.tables.steps import Steps, order_steps
 from mask_torch.io.tables.table import Table
+from mask_torch.io.tables.times import ZONED
 from mask_torch.sequences.data import SequenceData, listing
 
 
@@ -38,6 +39,7 @@ def read_long(table: Table, roles: Roles, options: ReadOptions) -> SequenceData:
     add_facts(data, table, roles, groups, ids)
     if times and times.values is not None:
         data.times = np.split(times.values[steps.rows], cuts)
+        data.utc = times.kind.startswith(ZONED)
     for j in roles.step_labels:
         labels, texts = table.spellings(j)
         data.step_labels = np.split(np.array(texts, dtype=str)[labels[steps.rows]], cuts)

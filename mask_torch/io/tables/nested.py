@@ -26,7 +26,7 @@ from mask_torch.io.tables.guess.order import Times, recorded_order
 from mask_torch.io.tables.roles import given_roles
 from mask_torch.io.tables.steps import order_steps
 from mask_torch.io.tables.table import Table
-from mask_torch.io.tables.times import time_keys
+from mask_torch.io.tables.times import ZONED, time_keys
 from mask_torch.sequences.data import SequenceData, listing
 
 
@@ -120,7 +120,7 @@ def read_nested(table: Table, nested: list[int], options: ReadOptions) -> Sequen
     codes, variables = variables_of(table, roles, by_variable)
     sequences = [_sequence(table, i, columns, options) for i in range(len(table.frame))]
     parts = [*described(table, roles), f"values {', '.join(map(table.title, columns))}"]
-    times = None
+    times, kind = None, ""
     if time:
         sequences, times, kind = _sorted(table, sequences, time[0], options)
         parts.append(f"time {table.title(time[0])} ({kind})")
@@ -132,6 +132,7 @@ def read_nested(table: Table, nested: list[int], options: ReadOptions) -> Sequen
         f"{table.note}, one sequence a record; {'; '.join(parts)}",
         channels=[names[j] for j in columns] if named else None,
         times=times,
+        utc=kind.startswith(ZONED),
         padded=table.padded,
     )
     rest = [j for j in roles.free if j not in nested and not table.is_empty(j)]

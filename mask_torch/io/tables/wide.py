@@ -12,7 +12,7 @@ from mask_torch.io.tables.guess.names import NUMBERED, is_index, stem_of
 from mask_torch.io.tables.long import channel_names, read_steps
 from mask_torch.io.tables.roles import Roles
 from mask_torch.io.tables.table import Table
-from mask_torch.io.tables.times import CLOCK, MONTHS, STOPWATCH, time_keys
+from mask_torch.io.tables.times import CLOCK, MONTHS, STOPWATCH, ZONED, time_keys
 from mask_torch.sequences.data import SequenceData, listing, quote
 
 
@@ -22,7 +22,7 @@ def read_wide(table: Table, roles: Roles, options: ReadOptions) -> SequenceData:
         raise ValueError("has no column of values; name them with --channels")
     codes, variables = variables_of(table, roles, options)
     values = table.numbers(columns)
-    order, channels, times = _arrange(table, columns, roles.chosen, options)
+    order, channels, times, kind = _arrange(table, columns, roles.chosen, options)
     if not roles.variable and (empty := np.isnan(values).all(axis=1)).any():
         raise ValueError(f"{table.row(int(empty.argmax()))}: the sequence has no values")
     parts = [
@@ -35,6 +35,7 @@ def read_wide(table: Table, roles: Roles, options: ReadOptions) -> SequenceData:
         f"wide table, {table.note}; {'; '.join(parts)}",
         channels=channels,
         times=None if times is None else [times] * len(values),
+        utc=kind.startswith(ZONED),
         padded=True,
     )
     return from_rows(data, table, roles, codes, variables)
@@ -60,25 +61,26 @@ def read_columns(table: Table, roles: Roles, options: ReadOptions) -> SequenceDa
     order = times.phrase if times else "no time, so steps in row order"
     note = f"one sequence a column, from its first value on, {table.note}; {order}"
     own = None if stamps is None else [stamps[start:] for start in starts]
-    return assemble(sequences, note, ids=names, times=own, padded=True)
+    utc = times is not None and times.kind.startswith(ZONED)
+    return assemble(sequences, note, ids=names, times=own, utc=utc, padded=True)
 
 
 def _arrange(
     table: Table, columns: list[int], chosen: bool, options: ReadOptions
-) -> tuple[np.ndarray, list[str] | None, np.ndarray | None]:
-    """(steps, channels) positions in `columns`, the names of several channels, and the times."""
+) -> tuple[np.ndarray, list[str] | None, np.ndarray | None, str]:
+    """(steps, channels) positions in `columns`, the channels' names, the times and their kind."""
     names = table.names
     names = [names[j] for j in columns]
     stems = [stem_of(name) for name in names]
     as_written = np.arange(len(columns), dtype=np.int64)[:, None]
     if 2 * stems.count(None) >= len(stems) or "" in names:
-        return as_written, None, None
+        return as_written, None, None, ""
     sizes = Counter(stems)
     if len(sizes) == len(stems) and None not in sizes:
-        return as_written, None, None
+        return as_written, None, None, ""
     if None in sizes or len(set(sizes.values())) > 1:
         if chosen:
-            return as_written, None, None
+            return as_written, None, None, ""
         odd = stems.index(None if None in sizes else min(sizes, key=sizes.__getitem__))
         title = table.title(columns[odd])
         variable = (
@@ -99,8 +101,9 @@ def _arrange(
             pd.Series(names), where, decimal=table.decimal, date_order=options.date_order
         )
         if kind in (CLOCK, STOPWATCH, MONTHS) and len(set(names)) == len(names):
-            return as_written, None, keys  # they may pass midnight
+            return as_written, None, keys, kind  # they may pass midnight
     else:
+        kind = ""
         matches = [NUMBERED.fullmatch(name) for name in names]
         keys = np.array([float(match[2]) if match else 0.0 for match in matches])
         negative = np.array([bool(match and match[1].endswith("-")) for match in matches])
@@ -114,4 +117,4 @@ def _arrange(
         i = int(order[1:][twice][0])
         raise ValueError(f"{where(i)}: the step {quote(names[i])} is there twice; rename one")
     times = keys[order[:, 0]] if set(sizes) == {""} else None
-    return order, list(channels) if len(channels) > 1 else None, times
+    return order, list(channels) if len(channels) > 1 else None, times, kind
