@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
@@ -20,6 +21,7 @@ from mask_torch.estimators.core.reading import Raw
 from mask_torch.estimators.core.training import Footprint, Training
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.resources import require_memory
+from mask_torch.sequences.ragged import to_host
 from mask_torch.solvers import calibration
 
 
@@ -28,10 +30,11 @@ class ClassScores:
     scores: Linear
     sharpness: float  # their factor in the softmax
     memory: ridge.Memory
+    corrects_drift: bool = True  # false in a model from format 2, which goes on as it began
 
 
 class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
-    """Kernel ridge classification, with probabilities calibrated on leave-one-out scores.
+    """Kernel ridge classification, with probabilities calibrated on held-out scores.
 
     Each class has a column of targets, 1 for its members and -1 for the rest. The probabilities
     hold for the class frequencies of the training data *after weighting*: with
@@ -41,7 +44,7 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
     y and `predict` are (N,), and `predict_proba` is (N, classes).
 
     Args:
-        alpha: the penalty, a list of penalties to choose among by leave-one-out error, or "auto"
+        alpha: the penalty, a list of penalties to choose among by held-out error, or "auto"
             for a wide range of them.
         class_weight: None, "balanced", or a dict from classes to weights.
         kernel, n_landmarks, random_state, missing, channels_first: see docs/estimators.md.
@@ -49,8 +52,8 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
     Attributes:
         classes_: the labels, sorted.
         alpha_: the penalty in use.
-        loo_score_: the weighted leave-one-out accuracy at that penalty. With features it is
-            measured on 1,024 of the training sequences at most.
+        loo_score_: the weighted accuracy at that penalty, with each group, or each sequence that
+            is in none, left out in turn. On features it is measured on a sample of about 1,024.
         loo_balanced_score_: the same with all classes counting alike, which is their mean recall.
             It is None in a model that release 0.1 saved.
 
@@ -62,6 +65,7 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
     """
 
     _footprint = Footprint(44, 2)
+    _classifies = True
 
     def __init__(
         self,
@@ -77,19 +81,37 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
         super().__init__(kernel, n_landmarks, random_state, missing, channels_first)
         self.alpha, self.class_weight = alpha, class_weight
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> Self:
-        """`sample_weight` (N,) multiplies each sequence's squared error, as its class's does."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None, groups: Any = None
+    ) -> Self:
+        """Learn the kernel and the classes.
+
+        Args:
+            sample_weight: (N,), which multiplies each sequence's squared error, as does its class's
+                weight.
+            groups: (N,), such as each sequence's person; by default those that X carries. A group
+                is held out whole, and so are copies and overlapping windows.
+        """
         raw = self._read(X, lengths, y=y)
         y = self._labels(y, raw)
         classes = np.unique(y)
-        return self._store(classes, *self._solve(self._examples(raw, y, classes, sample_weight)))
+        examples = ridge.Examples.of(X, raw, *self._targets(y, classes, sample_weight), groups)
+        return self._store(classes, *self._solve(examples, classes))
 
     def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, lengths: Any = None
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Learn from more sequences, in bounded memory. The first call needs all the `classes`.
 
-        That call also fits the kernel, unless `kernel` is fitted already.
+        That call also fits the kernel, unless `kernel` is fitted already. A group keeps its name
+        from call to call.
         """
         known = getattr(self, "classes_", None)
         if classes is None and known is None:
@@ -103,8 +125,10 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
                 "such as one from sklearn.utils.class_weight.compute_class_weight"
             )
         raw = self._read_more(X, lengths, y)
-        examples = self._examples(raw, self._labels(y, raw), classes, sample_weight)
-        return self._store(classes, *self._solve_more(examples))
+        targets, weights = self._targets(self._labels(y, raw), classes, sample_weight)
+        examples = ridge.Examples.of(X, raw, targets, weights, groups)
+        corrects_drift = known is None or self.solution_.corrects_drift
+        return self._store(classes, *self._solve_more(examples, classes), corrects_drift)
 
     def decision_function(self, X: Any, *, lengths: Any = None) -> np.ndarray:
         """A score near 1 for the class and near -1 for the others; for two, the second's alone."""
@@ -146,14 +170,22 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
 
     def _labels(self, y: Any, raw: Raw) -> np.ndarray:
         ridge.check_targets(self, y, len(raw.x))
+        given = np.asarray(y, dtype=object).ravel()  # as text, a NaN would read "nan"
+        absent = pd.isna(given)
+        absent[~absent] = [isinstance(label, str) and not label.strip() for label in given[~absent]]
         y = column_or_1d(y, warn=True)
+        if absent.any():
+            raise ValueError(
+                f"{raw.names.sequence(absent.argmax())} has no label ({absent.sum():,} in all): y "
+                'holds NaN, None or "" there. Leave such sequences out, or label them'
+            )
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         return y
 
-    def _examples(
-        self, raw: Raw, y: np.ndarray, classes: np.ndarray, sample_weight: Any
-    ) -> ridge.Examples:
+    def _targets(
+        self, y: np.ndarray, classes: np.ndarray, sample_weight: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
         if len(classes) < 2:
             raise ValueError(f"a classifier needs two classes or more; y has one class, {y[0]}")
         if len(unknown := np.setdiff1d(y, classes)):
@@ -172,19 +204,29 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
             raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {given!r}")
         targets = np.full((len(y), len(classes)), -1, np.int8)
         targets[np.arange(len(y)), codes] = 1
-        return ridge.Examples(raw, targets, weights)
+        return targets, weights
 
-    def _store(self, classes: np.ndarray, training: Training, solved: ridge.Solved) -> Self:
-        members, weights = solved.targets > 0, solved.weights
-        if solved.weighted:
-            sharpness, bias = calibration.sharpness_and_bias(solved.held_out, members, weights)
+    def _store(
+        self,
+        classes: np.ndarray,
+        training: Training,
+        solved: ridge.Solved,
+        corrects_drift: bool = True,
+    ) -> Self:
+        sample, scored = solved.sample, solved.sample.scored
+        members, weights = to_host(sample.targets)[scored] > 0, solved.standing[scored]
+        # Holding a sequence out makes its class rarer, which would count against that class.
+        held_out = (solved.held_out - corrects_drift * solved.drift)[scored]
+        units = len(np.unique(sample.grouping.units()))
+        if np.ptp(sample.weights) > 1e-9 * sample.weights.max():
+            sharpness, bias = calibration.sharpness_and_bias(held_out, members, weights, units)
         else:
-            sharpness = calibration.sharpness(solved.held_out, members, np.ones(len(weights)))
+            sharpness = calibration.sharpness(held_out, members, np.ones(len(weights)), units)
             bias = np.zeros(len(classes))
-        right = (solved.held_out + bias).argmax(axis=1) == members.argmax(axis=1)
+        right = (held_out + bias).argmax(axis=1) == members.argmax(axis=1)
         scores = Linear(solved.model.references, solved.model.weights, solved.model.offset + bias)
-        self.solution_ = ClassScores(scores, sharpness, solved.memory)
-        self.classes_, self.alpha_ = classes, solved.alpha
+        self.solution_ = ClassScores(scores, sharpness, solved.memory, corrects_drift)
+        self.classes_, self.alpha_ = classes, float(solved.alphas[0])
         self.loo_score_ = float(np.average(right, weights=weights))
         totals = weights @ members
         self.loo_balanced_score_ = float(

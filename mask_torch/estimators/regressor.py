@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import torch
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array
@@ -13,16 +14,21 @@ from mask_torch.compute import matrices
 from mask_torch.compute.linear import Linear
 from mask_torch.estimators.core import ridge
 from mask_torch.estimators.core.method import Explanation, checked_target, opened
-from mask_torch.estimators.core.reading import Raw
+from mask_torch.estimators.core.novelty import Novelty, Ranges, measures_of
 from mask_torch.estimators.core.training import Footprint, Training
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.sequences.convert import Names
-from mask_torch.solvers.ridge import variance
+from mask_torch.sequences.ragged import to_host
+from mask_torch.solvers.variance import posterior
+
+# The process is conditioned on as many sequences as keep its matrix about this size, within limits.
+_SPREAD_ENTRIES = 2**20
+_CONDITIONED = (256, 1024)
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """The solver sees (y - origin) / unit, so each target has the same say in the penalty."""
+    """The solver sees (y - origin) / unit, which keeps its sums within range."""
 
     origin: np.ndarray
     unit: np.ndarray
@@ -31,14 +37,29 @@ class Scaling:
 
 @dataclass(frozen=True, eq=False)
 class Process:
-    """With v = spread(x), the variance is scale * max(noise, K(x, x) + v[0] - |v[1:]|^2)."""
+    """A Gaussian process. With v = spread(x), its variance is
+
+        scale * (noise + max(0, K(x, x) + v[0] - v[1:]^2 @ gains))
+
+    A model from format 2 has neither `gains` nor `novelty`. Its axes are shrunk already, and its
+    v[0] includes the noise.
+    """
 
     mean: Linear
     spread: Linear
-    noise: float
+    noise: np.ndarray | float  # (outputs,)
     scale: np.ndarray  # (outputs,)
     scaling: Scaling
     memory: ridge.Memory
+    gains: np.ndarray | None  # (axes, outputs)
+    novelty: Novelty | None
+
+    def unexplained(self, terms: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+        """The variance without noise and scale, (N, outputs), from v and K(x, x)."""
+        prior, squares = (diagonal + terms[:, 0])[:, None], terms[:, 1:] ** 2
+        if self.gains is None:
+            return np.maximum(prior - self.noise - squares.sum(axis=1, keepdims=True), 0)
+        return np.maximum(prior - squares @ self.gains, 0)
 
 
 class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
@@ -51,14 +72,14 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
     y is (N,) or (N, outputs), and predictions have its shape.
 
     Args:
-        alpha: the penalty, a list of penalties to choose among by leave-one-out error, or "auto"
-            for a wide range of them.
+        alpha: the penalty, a list of penalties to choose among by held-out error, or "auto" for a
+            wide range of them. Each output gets its own.
         kernel, n_landmarks, random_state, missing, channels_first: see docs/estimators.md.
 
     Attributes:
-        alpha_: the penalty in use.
-        loo_score_: the weighted leave-one-out R^2 at that penalty. With features it is measured on
-            1,024 of the training sequences at most.
+        alpha_: the penalty in use; of several outputs, an array with that of each.
+        loo_score_: the weighted R^2 at that penalty, with each group, or each sequence that is in
+            none, left out in turn. On features it is measured on a sample of about 1,024.
 
     Examples:
         >>> periods = np.linspace(2, 6, 20)
@@ -68,6 +89,7 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
     """
 
     _footprint = Footprint(52, 2)
+    _classifies = False
 
     def __init__(
         self,
@@ -82,43 +104,68 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
         super().__init__(kernel, n_landmarks, random_state, missing, channels_first)
         self.alpha = alpha
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> Self:
-        """`sample_weight` (N,) multiplies each sequence's squared error."""
-        examples, scaling = self._examples(self._read(X, lengths, y=y), y, sample_weight, None)
-        return self._store(scaling, *self._solve(examples))
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None, groups: Any = None
+    ) -> Self:
+        """Learn the kernel and the targets.
+
+        Args:
+            sample_weight: (N,), which multiplies each sequence's squared error.
+            groups: (N,), such as each sequence's person; by default those that X carries. A group
+                is held out whole, and so are copies and overlapping windows.
+        """
+        raw = self._read(X, lengths, y=y)
+        targets, weights, scaling = self._targets(y, len(raw.x), sample_weight, None)
+        training, solved = self._solve(ridge.Examples.of(X, raw, targets, weights, groups))
+        return self._store(scaling, Ranges.of(_measures(training)), training, solved)
 
     def partial_fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None
+        self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None, groups: Any = None
     ) -> Self:
         """Learn from more sequences, in bounded memory.
 
-        The first call also fits the kernel, unless `kernel` is fitted already.
+        The first call also fits the kernel, unless `kernel` is fitted already. A group keeps its
+        name from call to call.
         """
-        scaling = self.solution_.scaling if hasattr(self, "solution_") else None
-        examples, scaling = self._examples(
-            self._read_more(X, lengths, y), y, sample_weight, scaling
+        earlier, raw = getattr(self, "solution_", None), self._read_more(X, lengths, y)
+        targets, weights, scaling = self._targets(
+            y, len(raw.x), sample_weight, earlier and earlier.scaling
         )
-        return self._store(scaling, *self._solve_more(examples))
+        training, solved = self._solve_more(ridge.Examples.of(X, raw, targets, weights, groups))
+        if earlier is None or "examples" in earlier.memory.cache:  # then these are all sequences
+            ranges = Ranges.of(_measures(training))
+        else:
+            ranges = earlier.novelty and earlier.novelty.ranges.extended(_measures(training))
+        return self._store(scaling, ranges, training, solved)
 
     def predict(
         self, X: Any, return_std: bool = False, *, lengths: Any = None
     ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         """The prediction and, if asked, the standard deviation of a new target around it.
 
-        Warns of a sequence that lies far outside the range of the training sequences.
+        The model does not extrapolate, so the deviation grows with the distance from the training
+        sequences. Where it is not asked for, a warning names a sequence far outside their range.
         """
         (mixture, x), process = opened(self, X, lengths), self.solution_
-        self.kernel_.state_.intake.warn_if_far_out(x, Names.of(X))
-        columns = 0 if process.scaling.flat else slice(None)
+        intake, columns = self.kernel_.state_.intake, 0 if process.scaling.flat else slice(None)
+        if not (return_std and process.novelty):
+            intake.warn_if_far_out(x, Names.of(X))
         if not return_std:
             return process.mean(mixture, x)[:, columns]
-        mean, spread, means, variances = process.mean, process.spread, [], mixture.diag(x)
-        for rows, block in matrices.strips(mixture, x, spread.references):
-            means.append(block @ mean.weights + mean.offset)
-            terms = block @ spread.weights + spread.offset
-            variances[rows] += terms[:, 0] - (terms[:, 1:] ** 2).sum(axis=1)
-        variances = np.maximum(variances, process.noise)[:, None] * process.scale
-        return np.concatenate(means)[:, columns], np.sqrt(variances)[:, columns]
+        mean, spread, diagonal = process.mean, process.spread, mixture.diag(x)
+        means, unexplained = np.empty((2, len(x), len(process.scale)))
+        for rows, strip in matrices.strips(mixture, x, spread.references):
+            block = torch.as_tensor(strip).double()
+            means[rows], terms = (
+                to_host(block @ torch.as_tensor(part.weights).to(block)) + part.offset
+                for part in (mean, spread)
+            )
+            unexplained[rows] = process.unexplained(terms, diagonal[rows])
+        variances = (unexplained + process.noise) * process.scale
+        if process.novelty is not None:
+            measures = measures_of(x, intake.encoder is not None)
+            variances += process.novelty.variance(measures, unexplained)
+        return means[:, columns], np.sqrt(variances)[:, columns]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> float:
         """R^2."""
@@ -138,10 +185,10 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
         output = checked_target(0 if target is None else target, len(mean.offset), "column of y")
         return self._explain(mean, output, X, lengths, return_baseline)
 
-    def _examples(
-        self, raw: Raw, y: Any, sample_weight: Any, scaling: Scaling | None
-    ) -> tuple[ridge.Examples, Scaling]:
-        ridge.check_targets(self, y, len(raw.x))
+    def _targets(
+        self, y: Any, count: int, sample_weight: Any, scaling: Scaling | None
+    ) -> tuple[np.ndarray, np.ndarray, Scaling]:
+        ridge.check_targets(self, y, count)
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         if abs(y).max() > 1e150:
             raise ValueError(f"y reaches {abs(y).max():.0e}, whose square overflows: rescale it")
@@ -154,17 +201,37 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
             scaling = Scaling(counted.mean(axis=0), np.where(unit > 0, unit, 1), y.ndim == 1)
         elif columns.shape[1] != (outputs := len(scaling.unit)):
             raise ValueError(f"y has {columns.shape[1]} columns, and the model has {outputs}")
-        return ridge.Examples(raw, (columns - scaling.origin) / scaling.unit, weights), scaling
+        return (columns - scaling.origin) / scaling.unit, weights, scaling
 
-    def _store(self, scaling: Scaling, training: Training, solved: ridge.Solved) -> Self:
-        errors = (solved.targets - solved.held_out) * scaling.unit
-        found = variance(solved.spectrum, solved.ridge, errors, solved.weights, solved.own)
-        mean = solved.model.compose(np.diag(scaling.unit), scaling.origin)
-        spread = solved.space.linear(found.weights, found.offset)
-        self.solution_ = Process(mean, spread, found.noise, found.scale, scaling, solved.memory)
-        self.alpha_ = solved.alpha
-        self.loo_score_ = float(
-            r2_score(solved.targets, solved.held_out, sample_weight=solved.weights)
+    def _store(
+        self, scaling: Scaling, ranges: Ranges | None, training: Training, solved: ridge.Solved
+    ) -> Self:
+        sample, scored = solved.sample, solved.sample.scored
+        count = int(np.clip(_SPREAD_ENTRIES // len(solved.model.weights), *_CONDITIONED))
+        kernel, units = solved.kernel(count), sample.grouping.units()
+        fit = posterior(
+            kernel, solved.diagonal(), sample.tensor(solved.standing), units, solved.alphas
         )
+        gains, noise, unexplained = map(to_host, (fit.gains, fit.noise, fit.held_out))
+        targets, held_out = to_host(sample.targets)[scored], solved.held_out[scored]
+        weights, unexplained = solved.standing[scored], unexplained[scored]
+
+        def variance(values: np.ndarray) -> np.ndarray:
+            return np.average((values * scaling.unit) ** 2, axis=0, weights=weights)
+
+        # The scale gives the held-out errors the variance that the process predicts.
+        scale = variance((targets - held_out) / np.sqrt(unexplained + noise))
+        deviation = np.sqrt(variance(targets - np.average(targets, axis=0, weights=weights)))
+        novelty = ranges and Novelty.of(ranges, unexplained, deviation)
+        mean = solved.model.compose(np.diag(scaling.unit), scaling.origin)
+        spread = solved.linear(fit.weights, fit.offset)
+        self.solution_ = Process(mean, spread, noise, scale, scaling, solved.memory, gains, novelty)
+        alphas = to_host(solved.alphas)
+        self.alpha_ = alphas if len(alphas) > 1 else float(alphas[0])
+        self.loo_score_ = float(r2_score(targets, held_out, sample_weight=weights))
         self._finish(training)
         return self
+
+
+def _measures(training: Training) -> np.ndarray:
+    return measures_of(training.x, training.kernel.intake.encoder is not None)

@@ -5,16 +5,23 @@ from typing import Any
 import numpy as np
 
 
-def stretches(data: Any) -> np.ndarray | None:
-    """(N, 2): each piece's first step and its end, with all recordings laid end to end.
-
-    It is None unless `data` comes from `cut`.
-    """
+def places_of(data: Any) -> np.ndarray | None:
+    """(N, 3): each piece's recording, its first step there and its length, if from `cut`."""
     if (places := getattr(data, "places", None)) is None:
         return None
-    lengths = np.array([len(piece) for piece in data.sequences], dtype=np.int64)
-    starts = places[:, 0] * (places[:, 1] + lengths).max() + places[:, 1]
+    return np.column_stack([places, [len(piece) for piece in data.sequences]]).astype(np.int64)
+
+
+def spans_of(places: np.ndarray) -> np.ndarray:
+    """(N, 2): each piece's first step and its end, with all recordings laid end to end."""
+    recordings, firsts, lengths = places.T
+    starts = recordings * (firsts + lengths).max() + firsts
     return np.column_stack([starts, starts + lengths])
+
+
+def stretches(data: Any) -> np.ndarray | None:
+    """The spans of the pieces in `data`, or None unless it comes from `cut`."""
+    return None if (places := places_of(data)) is None else spans_of(places)
 
 
 def count_overlaps(spans: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -5,9 +5,12 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, softmax
 
 
-def sharpness(scores: np.ndarray, members: np.ndarray, weights: np.ndarray) -> float:
-    """The factor on held-out scores (N, classes) whose softmax fits the classes best."""
-    targets = _smoothed(members) * weights[:, None]
+def sharpness(scores: np.ndarray, members: np.ndarray, weights: np.ndarray, units: int) -> float:
+    """The factor on held-out scores (N, classes) whose softmax fits the classes best.
+
+    `units` is the number of independent cases among the N.
+    """
+    targets = _smoothed(members, units) * weights[:, None]
 
     def loss(log_factor: float) -> float:
         return -float((targets * log_softmax(np.exp(log_factor) * scores, axis=1)).sum())
@@ -16,7 +19,7 @@ def sharpness(scores: np.ndarray, members: np.ndarray, weights: np.ndarray) -> f
 
 
 def sharpness_and_bias(
-    scores: np.ndarray, members: np.ndarray, weights: np.ndarray
+    scores: np.ndarray, members: np.ndarray, weights: np.ndarray, units: int
 ) -> tuple[float, np.ndarray]:
     """With a constant for each class too, in the scores' units.
 
@@ -24,7 +27,7 @@ def sharpness_and_bias(
     constant that moves the boundary towards a class of little weight.
     """
     weights = weights / weights.mean()
-    targets = _smoothed(members) * weights[:, None]
+    targets = _smoothed(members, units) * weights[:, None]
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         factor, bias = np.exp(point[0]), point[1:]
@@ -33,13 +36,12 @@ def sharpness_and_bias(
         value = 0.05 * bias @ bias - (targets * log_softmax(logits, axis=1)).sum()
         return value, np.append(factor * (slopes * scores).sum(), slopes.sum(axis=0) + 0.1 * bias)
 
-    start = np.append(np.log(sharpness(scores, members, weights)), np.zeros(scores.shape[1]))
+    start = np.append(np.log(sharpness(scores, members, weights, units)), np.zeros(scores.shape[1]))
     bounds = [(-3, 5)] + [(None, None)] * scores.shape[1]
     point = minimize(loss, start, jac=True, bounds=bounds, tol=1e-12).x
     return float(np.exp(point[0])), (point[1:] - point[1:].mean()) / np.exp(point[0])
 
 
-def _smoothed(members: np.ndarray) -> np.ndarray:
+def _smoothed(members: np.ndarray, units: int) -> np.ndarray:
     """As in Platt's method, so that a training set without one error gives no certainty."""
-    size, classes = members.shape
-    return (members * size + 1 / classes) / (size + 1)
+    return (members * units + 1 / members.shape[1]) / (units + 1)

@@ -1,86 +1,159 @@
-"""Kernel ridge regression, with the penalty chosen by closed-form leave-one-out."""
+"""Kernel ridge regression, with the penalty chosen by holding out each unit in closed form.
 
-from collections.abc import Iterator
+A *unit* is a set of rows that belong together, such as those of one person, or a single row. With
+H the matrix that maps targets to fitted values, the residuals of a unit u under the model of all
+the other rows are (I - H)[u, u]^-1 times its residuals under the model of all. Rows and residuals
+are multiplied by the roots of their weights, which makes H symmetric.
+"""
+
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from mask_torch.solvers.spectrum import Spectrum, chunks
+from mask_torch.solvers.spectrum import noise_floor
 
 _PENALTIES = np.logspace(-5, 3, 25)  # relative to the variance in the feature space
+_LEAST_FREEDOM = 1e-12
 
 
 class Ridge(NamedTuple):
-    """A row of the input has the prediction row @ weights + offset."""
+    """A row of the input has the prediction row @ weights + offset. Outputs are the last axis."""
 
-    alpha: float
-    weights: np.ndarray
-    offset: np.ndarray
-    held_out: np.ndarray  # (N, outputs): each sequence's prediction from all the others
-    freedom: np.ndarray  # (N,): one minus the weight of its own target in its fitted value
+    alphas: Tensor
+    weights: Tensor
+    offset: Tensor
+    held_out: Tensor  # each row's prediction by a model that never saw its unit
+    drift: Tensor  # the mean of the targets that this model saw, less the mean of all
+
+    def updated(self, outputs: Tensor, other: "Ridge") -> "Ridge":
+        """With the `other` fit for the outputs where `outputs` is true."""
+        return Ridge(*(new.where(outputs, old) for old, new in zip(self, other, strict=True)))
+
+
+class Units:
+    """The rows of each unit. Units of one size are solved together.
+
+    Attributes:
+        batches: for each size, the rows of its units, (units, size).
+    """
+
+    def __init__(self, names: np.ndarray, device: torch.device) -> None:
+        _, codes, sizes = np.unique(names, return_inverse=True, return_counts=True)
+        order = torch.as_tensor(np.lexsort((codes, sizes[codes])), device=device)
+        distinct, counts = np.unique(sizes[codes], return_counts=True)
+        parts = zip(order.split(counts.tolist()), distinct.tolist(), strict=True)
+        self.batches = [rows.view(-1, size) for rows, size in parts]
+
+    def solve(self, blocks: Iterable[Tensor], residuals: Tensor) -> Tensor:
+        """The held-out residuals, from the blocks of I - H for each batch, (units, size, size)."""
+        result = torch.empty_like(residuals)
+        for rows, block in zip(self.batches, blocks, strict=True):
+            if rows.shape[1] == 1:
+                result[rows] = residuals[rows] / block.clamp(min=_LEAST_FREEDOM)
+            else:
+                block.diagonal(dim1=1, dim2=2).add_(_LEAST_FREEDOM)
+                result[rows] = torch.linalg.solve_ex(block, residuals[rows])[0]
+        return result
+
+    def under(self, factors: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+        """`solve` for H = factors @ diag(gains) @ factors.T, given gains and residuals."""
+        parts = [factors[r].square_() if r.shape[1] == 1 else factors[r] for r in self.batches]
+
+        def block(part: Tensor, gains: Tensor) -> Tensor:
+            hat = (part @ gains)[..., None] if part.shape[1] == 1 else (part * gains) @ part.mT
+            hat.neg_().diagonal(dim1=1, dim2=2).add_(1)
+            return hat
+
+        return lambda gains, residuals: self.solve((block(p, gains) for p in parts), residuals)
+
+    def drift(self, centred: Tensor, shares: Tensor) -> Tensor:
+        """The mean of the `centred` targets without each row's unit. All `shares` add up to 1."""
+        result = torch.empty_like(centred)
+        for rows in self.batches:
+            own = shares[rows][..., None]
+            rest = (1 - own.sum(1, keepdim=True)).clamp(min=_LEAST_FREEDOM)
+            sums = (own * centred[rows]).sum(1, keepdim=True)
+            result[rows] = (-sums / rest).expand(-1, rows.shape[1], -1)
+        return result
+
+
+class Axes(NamedTuple):
+    """The eigenvectors of a Gram matrix that is centred and weighted.
+
+    The last vector is the intercept's, which is not penalised and has no value.
+    """
+
+    values: Tensor  # (rank,)
+    vectors: Tensor  # (n, rank + 1)
+    roots: Tensor  # (n, 1): of the weights
+    shares: Tensor  # (n,): the weights over their sum
+    means: Tensor  # (n,): each row's kernel with the mean row
+
+    @classmethod
+    def of(cls, gram: Tensor, weights: Tensor, dtype: torch.dtype | None = None) -> "Axes":
+        """Axes below the rounding of `dtype`, by default the matrix's, are left out."""
+        shares, roots = weights / weights.sum(), weights.sqrt()[:, None]
+        centred = gram.to(torch.float64, copy=True)
+        noise = noise_floor((dtype or gram.dtype).itemsize, centred.diagonal() * weights)
+        means = shares @ centred
+        centred.sub_(means).sub_((means - means @ shares)[:, None]).mul_(roots).mul_(roots.T)
+        values, vectors = torch.linalg.eigh(centred)
+        first = int((values <= noise).sum())
+        vectors = torch.column_stack([vectors[:, first:], shares.sqrt()])
+        return cls(values[first:], vectors, roots, shares, means)
+
+    def gains(self, alpha: float) -> Tensor:
+        """The eigenvalues of H."""
+        return torch.cat([self.values / (self.values + alpha), self.values.new_ones(1)])
+
+    def linear(self, amounts: Tensor) -> tuple[Tensor, Tensor]:
+        """The weights and offset, on a row of the Gram matrix, of `amounts` of each axis."""
+        weights = (self.vectors[:, :-1] @ amounts).mul_(self.roots)
+        weights.addr_(self.shares, weights.sum(0), alpha=-1)
+        return weights, -self.means @ weights
 
 
 def solve(
-    spectrum: Spectrum, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray | None
+    axes: Axes,
+    targets: Tensor,
+    units: np.ndarray,
+    scored: np.ndarray,
+    penalties: np.ndarray | None,
+    shared: bool,
 ) -> Ridge:
-    """Fit (N, outputs) targets with an intercept that is not penalised."""
-    size, values, total = len(targets), spectrum.values, weights.sum()
-    if penalties is None:
-        penalties = _PENALTIES * (values.sum() / size or 1)
-    mean = weights @ targets / total
-    centred = targets - mean
-    parts = (
-        spectrum.scores[rows].T @ (weights[rows, None] * centred[rows]) for rows in chunks(size)
-    )
-    products = np.asarray(sum(parts))
+    """Fit (n, outputs) targets on the rows of a Gram matrix, with an intercept.
 
-    def held_out(alpha: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Leave-one-out residuals (rows, outputs), and the freedom (rows,)."""
-        inverse = 1 / (values + alpha)
-        for rows in chunks(size, targets.shape[1]):
-            scores = spectrum.scores[rows].astype(np.float64, copy=False)
-            leverage = 1 / total + np.einsum("na,na,a->n", scores, scores, inverse)
-            freedom = np.maximum(1 - weights[rows] * leverage, 1e-12)
-            yield (
-                (centred[rows] - scores @ (inverse[:, None] * products)) / freedom[:, None],
-                freedom,
-            )
-
-    def error(alpha: float) -> float:
-        return weights @ np.concatenate([(part**2).sum(axis=1) for part, _ in held_out(alpha)])
-
-    best = float(min(penalties, key=error))
-    residuals, freedom = map(np.concatenate, zip(*held_out(best), strict=True))
-    along = products / (values + best)[:, None]
-    offset = spectrum.offset @ along + mean
-    return Ridge(best, spectrum.axes @ along, offset, targets - residuals, freedom)
-
-
-class Variance(NamedTuple):
-    """With v = row @ weights + offset: scale * max(noise, K(x, x) + v[0] - |v[1:]|^2)."""
-
-    weights: np.ndarray
-    offset: np.ndarray
-    noise: float
-    scale: np.ndarray  # (outputs,)
-
-
-def variance(
-    spectrum: Spectrum, found: Ridge, errors: np.ndarray, weights: np.ndarray, own: float
-) -> Variance:
-    """Ridge is the mean of a Gaussian process with noise alpha, up to a scale of the variance.
-
-    The scale is set so that the held-out `errors` have the variance that the process predicts.
-    `own` is the mean of K(x, x).
+    Args:
+        units: (n,), equal for rows that are held out together.
+        scored: (n,), the rows whose held-out errors choose the penalty.
+        penalties: the candidates, or None for a wide range.
+        shared: whether all outputs get one penalty. Otherwise each gets its own.
     """
-    total, values = weights.sum(), spectrum.values
-    beyond_landmarks = max(0, own - spectrum.mean_square - values.sum() / total)
-    predicted = found.alpha * (1 + (1 / found.freedom - 1) / weights) + beyond_landmarks
-    shrink = np.sqrt(values / (values + found.alpha))
-    noise = found.alpha * (1 + 1 / total)
-    return Variance(
-        np.column_stack([-2 * spectrum.mean, spectrum.axes * shrink]),
-        np.concatenate([[spectrum.mean_square + noise], spectrum.offset * shrink]),
-        noise,
-        weights @ (errors**2 / predicted[:, None]) / total,
-    )
+    if penalties is None:
+        penalties = _PENALTIES * (float(axes.values.sum()) / len(targets) or 1)
+    targets, held = targets.double(), Units(units, targets.device)
+    mean = axes.shares @ targets
+    scaled = (targets - mean) * axes.roots
+    along, leave_out = axes.vectors.T @ scaled, held.under(axes.vectors)
+    counted = torch.as_tensor(scored, device=targets.device).double()
+
+    alphas, least, best = torch.zeros_like(mean), torch.full_like(mean, torch.inf), scaled
+    for alpha in penalties.tolist():
+        gains = axes.gains(alpha)
+        residuals = leave_out(gains, scaled - axes.vectors @ (gains[:, None] * along))
+        errors = error_of(residuals, counted, shared)
+        better = errors < least
+        alphas, least = alphas.masked_fill(better, alpha), errors.where(better, least)
+        best = residuals.where(better, best)
+    weights, offset = axes.linear(along[:-1] / (axes.values[:, None] + alphas))
+    drift = held.drift(targets - mean, axes.shares)
+    return Ridge(alphas, weights, offset + mean, targets - best / axes.roots, drift)
+
+
+def error_of(residuals: Tensor, weights: Tensor, shared: bool) -> Tensor:
+    """Each output's weighted sum of squares, or with `shared` that of all outputs for each."""
+    errors = weights @ residuals.square()
+    return errors.sum().expand_as(errors) if shared else errors

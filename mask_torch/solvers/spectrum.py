@@ -1,7 +1,7 @@
 """Principal axes in the kernel's feature space, which PCA and ridge regression share."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
@@ -44,7 +44,7 @@ def leading(matrix: np.ndarray, count: int | None, noise: float) -> tuple[np.nda
 
 def of_gram(gram: np.ndarray, count: int | None, weights: np.ndarray | None = None) -> Spectrum:
     weights = np.ones(len(gram)) if weights is None else weights
-    noise = _noise(gram.dtype, gram.diagonal() * weights)
+    noise = noise_floor(gram.itemsize, gram.diagonal() * weights)
     centred, shares, roots = gram.astype(np.float64), weights / weights.sum(), np.sqrt(weights)
     # These sums round as plain means do. t-SNE would turn a last digit into another map.
     means = np.einsum("n,nm->m", weights, centred) / weights.sum()
@@ -75,7 +75,7 @@ def of_features(
         centred = (features[rows] - mean) * np.sqrt(weights[rows, None])
         scatter += centred.T @ centred
     total = float(np.trace(scatter))
-    noise = _noise(features.dtype, weights * (total / weights.sum() + mean @ mean))
+    noise = noise_floor(features.itemsize, weights * (total / weights.sum() + mean @ mean))
     values, vectors = leading(scatter, count, noise)
     scores = np.empty((size, len(values)), features.dtype)
     for rows in chunks(size):
@@ -89,7 +89,7 @@ def of_features(
 def principal_basis(features: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` orthonormal columns that keep most of the inner products of the rows."""
     gram = (features @ features.T).astype(np.float64)
-    values, vectors = leading(gram, count, _noise(features.dtype, gram.diagonal()))
+    values, vectors = leading(gram, count, noise_floor(features.itemsize, gram.diagonal()))
     return (features.T @ (vectors / np.sqrt(values))).astype(features.dtype)
 
 
@@ -103,6 +103,6 @@ def padded(columns: np.ndarray, count: int) -> np.ndarray:
     return np.pad(columns, [(0, 0)] * (columns.ndim - 1) + [(0, count - columns.shape[-1])])
 
 
-def _noise(dtype: np.dtype, diagonal: np.ndarray) -> float:
+def noise_floor(itemsize: int, diagonal: Any) -> Any:
     """The size of the eigenvalues that rounding alone gives to a Gram matrix."""
-    return (1e-6 if dtype == np.float32 else 1e-11) * diagonal.mean() * np.sqrt(len(diagonal))
+    return (1e-6 if itemsize == 4 else 1e-11) * diagonal.mean() * len(diagonal) ** 0.5

@@ -32,7 +32,7 @@ class Writer:
             value = value.item()
         if value is None or isinstance(value, bool | int | float | str):
             return value
-        if type(value) in _NAMES or isinstance(value, Ragged | np.ndarray):
+        if type(value) in _NAMES or isinstance(value, Ragged | np.ndarray | torch.Tensor):
             if id(value) not in self._written:
                 self._written[id(value)] = value, self._listed(value)
             return self._written[id(value)][1]
@@ -45,6 +45,8 @@ class Writer:
         return self._setting(value)
 
     def _listed(self, value: Any) -> Record:
+        if isinstance(value, torch.Tensor):
+            value = value.detach().cpu().numpy()
         if isinstance(value, np.ndarray):
             if value.dtype.hasobject:
                 return {"type": "objects", "items": self.value(value.tolist())}

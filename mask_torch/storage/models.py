@@ -17,9 +17,10 @@ from mask_torch.storage.consistency import check_sizes
 from mask_torch.storage.model_records import Reader, Writer
 from mask_torch.storage.schema import ESTIMATORS
 from mask_torch.storage.version_1 import Migration
+from mask_torch.storage.version_2 import migrated
 
 FORMAT = "mask-torch model"
-VERSION = 2
+VERSION = 3
 _KINDS = [layout.kind for layout in ESTIMATORS.values()]
 _MANIFEST = "model.json"
 _DAMAGE = (
@@ -96,12 +97,19 @@ def _read(stream: IO[bytes]) -> BaseEstimator:
                     raise ValueError(f"array {number} is longer than its header says")
                 return values
 
+        made: dict[int, np.ndarray] = {}
         if manifest["version"] == 1:
             migration = Migration(array)
-            record, made = migration.value(manifest["model"]), migration.arrays
-            reader = Reader(migration.parts, lambda n: made[n] if n in made else array(n))
+            record, parts, made = (
+                migration.value(manifest["model"]),
+                migration.parts,
+                migration.arrays,
+            )
         else:
-            record, reader = manifest["model"], Reader(manifest["parts"], array)
+            record, parts = manifest["model"], manifest["parts"]
+        if manifest["version"] <= 2:
+            record, parts = migrated([record, parts])
+        reader = Reader(parts, lambda n: made[n] if n in made else array(n))
         model = reader.value(record)
         if manifest["version"] > 1 and manifest["checksum"] != _checksum(manifest, archive):
             raise ValueError("its contents were changed after it was saved")

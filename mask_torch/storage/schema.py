@@ -10,6 +10,7 @@ from typing import NamedTuple
 from mask_torch.compute.linear import Linear
 from mask_torch.estimators import classifier, features, isomap, neighbors, outliers, regressor
 from mask_torch.estimators.core.fitted_kernel import FittedKernel
+from mask_torch.estimators.core.novelty import Novelty, Ranges
 from mask_torch.estimators.core.reading import Intake
 from mask_torch.estimators.core.ridge import Memory
 from mask_torch.estimators.core.space import Basis, Index
@@ -18,7 +19,9 @@ from mask_torch.estimators.pca import RNTKPCA
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.tsne import RNTKTSNE
 from mask_torch.solvers.isomap import Scaling
-from mask_torch.solvers.streaming import History, Moments, Rows
+from mask_torch.solvers.moments import Moments
+from mask_torch.solvers.rows import Rows
+from mask_torch.solvers.streaming import History
 from mask_torch.views.cleaning import Cleaning
 from mask_torch.views.features import FeatureMixture
 from mask_torch.views.landmarks import Landmarked, Pieces
@@ -91,11 +94,15 @@ PARTS = {
     ),
     "geodesics": _part(isomap.Geodesics, "index=searched scaling"),
     "scaling": _part(Scaling, "paths weights offset"),
-    "class scores": _part(classifier.ClassScores, "scores sharpness memory"),
-    "process": _part(regressor.Process, "mean spread noise scale units=scaling memory"),
+    "class scores": _part(classifier.ClassScores, "scores sharpness memory corrects_drift"),
+    "process": _part(
+        regressor.Process, "mean spread noise scale units=scaling memory gains novelty"
+    ),
+    "novelty": _part(Novelty, "ranges familiar strange deviation"),
+    "ranges": _part(Ranges, "lows highs count"),
     "units": _part(regressor.Scaling, "origin unit flat"),
     "memory": _part(Memory, "history"),
-    "history": _part(History, "waiting moments sample"),
-    "rows": _part(Rows, "features targets weights keys"),
+    "history": _part(History, "waiting moments sample dealt"),
+    "rows": _part(Rows, "features targets weights keys groups parts scored"),
     "moments": _part(Moments, "origin total features targets products squares"),
 }

@@ -7,6 +7,7 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 import mask_torch as mt
+from mask_torch.solvers import rows as sampling
 from mask_torch.solvers import streaming
 from tests.estimators.helpers import answer, make, waves
 
@@ -17,8 +18,8 @@ BOTH = pytest.mark.parametrize("name", ["classifier", "regressor"])
 
 @pytest.fixture(autouse=True)
 def small_buffers(monkeypatch):
-    monkeypatch.setattr(streaming, "SAMPLE", 50)
-    monkeypatch.setattr(streaming, "_FOLD", 30)
+    monkeypatch.setattr(sampling, "SAMPLE", 50)
+    monkeypatch.setattr(streaming, "_BLOCK", 30)
 
 
 def learn(model, rows):

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from sklearn.frozen import FrozenEstimator
 
 import mask_torch as mt
-from mask_torch.solvers import streaming
+from mask_torch.solvers import rows as sampling
 from tests.estimators.helpers import PATHS, answer, make, waves
 
 X, Y = waves(noise=0.8)
@@ -44,7 +44,7 @@ def test_zero_weights_remove_and_a_common_factor_changes_nothing(name, path):
 def test_balancing_finds_a_rare_class_with_calibrated_probabilities(
     path, count, share, monkeypatch
 ):
-    monkeypatch.setattr(streaming, "SAMPLE", 400)  # a uniform sample would hold two rare sequences
+    monkeypatch.setattr(sampling, "SAMPLE", 400)  # a uniform sample would hold two rare sequences
     training, (even, labels) = shifted(count, share, 0), shifted(400, 0.5, 1)
     model = make("classifier", path, multiscale=False)
     plain = model.fit(*training).predict_proba(even)[:, 1]

@@ -14,7 +14,7 @@ import numpy as np
 
 import mask_torch as mt
 from mask_torch.compute import matrices
-from mask_torch.solvers import streaming
+from mask_torch.solvers.rows import SAMPLE
 from mask_torch.storage import schema
 from mask_torch.storage.gram_draft import Draft
 from tests.estimators.helpers import CASES, PATHS, answer, make, padded, waves
@@ -96,7 +96,7 @@ def _partial_models(X, y):
     """One that still holds its rows, and one that has folded them into moments."""
     settings = {"views": ("level",), "step_landmarks": 4}
     yield "partial-rows", make("classifier", "features", **settings).partial_fit(X, y, [0, 1, 2])
-    many = waves(streaming.SAMPLE + 9, shortest=4, longest=8)
+    many = waves(SAMPLE + 9, shortest=4, longest=8)
     yield "partial-moments", make("regressor", "features", **settings).partial_fit(*many)
 
 
