@@ -9,7 +9,8 @@ import mask_torch as mt
 from mask_torch import resources
 from mask_torch.compute import budget
 from mask_torch.estimators.core import landmarks, space, training
-from mask_torch.solvers import search, streaming
+from mask_torch.solvers import rows as sampling
+from mask_torch.solvers import search
 from tests.estimators.helpers import METHODS, RELEASED, make, waves
 
 X, Y = waves(200, noise=0.5)
@@ -45,7 +46,7 @@ def test_duplicate_landmarks():
 def test_no_square_array_exists(name, path, monkeypatch):
     monkeypatch.setattr(training, "_GRAM", 100)
     monkeypatch.setattr(landmarks, "_AXES_SAMPLE", 100)
-    monkeypatch.setattr(streaming, "SAMPLE", 100)
+    monkeypatch.setattr(sampling, "SAMPLE", 100)
     count = 4000
     data = np.random.default_rng(0).normal(size=(count, 3))
     model = make(name, path, **{"step_landmarks": 8} if path == "features" else {})

@@ -118,7 +118,7 @@ def test_foreign_and_newer_files(tmp_path):
         with pytest.raises(ValueError, match="not a mask-torch model"):
             mt.load(path)
     changes = {
-        r"version 3.*Upgrade": lambda manifest, _: manifest.update(version=3),
+        r"version 4.*Upgrade": lambda manifest, _: manifest.update(version=4),
         "unknown type 'eval'": lambda manifest, _: manifest["model"].update(type="eval"),
         "'axes' is missing": lambda manifest, _: manifest["model"]["fitted"].pop("axes"),
         "damaged": lambda _, members: members.update({"0.npy": pickle.dumps(np.ones(3))}),
