@@ -52,7 +52,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _collect_less() -> None:
     """The imports make many lasting objects, which the collector would scan again and again."""
     gc.set_threshold(200_000, 100)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    # Triton, which transformers imports, reports each of its uncollected objects as a leak.
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def _message(error: Exception) -> str:

@@ -1,46 +1,54 @@
 """Recordings as log-mel or cepstral frames."""
 
+import math
 from collections.abc import Iterator
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.fft import dct
+from sklearn.utils.validation import check_is_fitted
 
 from mask_torch.checks import check_count, check_flag, check_number
+from mask_torch.encoders.audio_survey import choose_rate, explained_by_loudness
 from mask_torch.encoders.base import Encoder, Inputs, Spans
-from mask_torch.resources import require_memory
+from mask_torch.encoders.filter_bank import RANGE, FilterBank, Frames
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.sequences.recording import Recording
 
-_HIGHEST_AUTO_RATE = 16_000
-_RANGE = 1e-8  # of the strongest band's power: 80 dB
 _MOST_CHANNELS = 1024
+# Every resampler weakens the top of the band in its own way, which would betray a recording's rate.
+_MIXED_COVERAGE = 0.85
 
 
 class AudioFrames(Encoder):
     """Audio as mel-frequency cepstral coefficients, or as log-mel bands.
 
-    Each recording is mixed to mono and resampled with soxr. kaldi-native-fbank gives the power in
+    Each recording is mixed to mono and resampled with PyAV. kaldi-native-fbank gives the power in
     each mel band of each frame. Power more than 80 dB below the recording's strongest counts as
-    silence, which keeps every logarithm finite. Quiet frames before and after the sound are left
+    silence, which keeps every logarithm finite. Silent frames before and after the sound are left
     out, so that pauses do not shift it; `spans` gives the seconds of those that remain.
 
     An input is a recording from `read_sequences`, a pair `(samples, rate)` as soundfile and librosa
     return it, or samples alone at `rate`. Samples are (T,) or (T, channels).
 
     Args:
-        rate: the samples a second to work at. None takes the lowest among the training
-            recordings, and at most 16,000.
+        rate: the samples a second to work at. None chooses a rate that holds the training
+            recordings' sound and, where their rates differ, one that nearly all of them reach.
         frame, hop: the length of a frame and the time between frames, in seconds.
         n_mels: the number of mel bands.
         n_cepstra: the number of cepstral coefficients to keep. None gives the log-mel bands.
-        normalize: measure power relative to each recording's strongest, so that gain is ignored.
-        trim: frames at either end are quiet if their power is this many dB below the loudest
-            frame's. None keeps every frame.
+        normalize: whether to measure power relative to each recording's strongest, so that gain
+            is ignored. "auto" does so too, and adds the recording's loudness to each step if
+            that predicts the `y` given to `fit`, as the classifier and the regressor give it.
+        trim: frames at either end are silent if they hold no tone, and their power is this many dB
+            below the loudest sound that lasts a tenth of a second. None keeps every frame.
 
     Attributes:
         rate_: the rate in use. Later recordings are resampled to it.
+        coverage_: the mel bands end at this share of `rate_ / 2`: 0.85 for mixed rates, else 1.
+        loudness_channels_: how many of the last channels hold the recording's loudness in dB.
+        trims_by_peak_: True in models saved by release 0.2, which trim from the loudest frame.
 
     Examples:
         >>> import numpy as np
@@ -49,7 +57,12 @@ class AudioFrames(Encoder):
         [(50, 13), (25, 13)]
     """
 
-    state = ("rate_",)
+    state = ("rate_", "coverage_", "loudness_channels_", "trims_by_peak_")
+    earlier_state: ClassVar[dict[str, Any]] = {
+        "coverage_": 1,
+        "loudness_channels_": 0,
+        "trims_by_peak_": True,
+    }
 
     def __init__(
         self,
@@ -59,7 +72,7 @@ class AudioFrames(Encoder):
         hop: float = 0.01,
         n_mels: int = 26,
         n_cepstra: int | None = 13,
-        normalize: bool = True,
+        normalize: bool | str = "auto",
         trim: float | None = 30,
     ) -> None:
         self.rate, self.frame, self.hop, self.trim = rate, frame, hop, trim
@@ -72,67 +85,70 @@ class AudioFrames(Encoder):
     def preferred_views(self, x: Ragged) -> tuple[str, ...]:
         return ("level", "shape", "patch", "dilated", "match", "outline")
 
+    def spectrograms(self, X: Any) -> list[np.ndarray]:
+        """For each input, its steps as (T, n_mels) decibels below its strongest band."""
+        check_is_fitted(self)
+        scale = np.float32(10 / np.log(10))
+        return [scale * frames.log_bands()[kept] for frames, kept in self._frames(Inputs.of(X))]
+
+    def band_pitches(self) -> np.ndarray:
+        """The middle of each mel band, in hertz."""
+        check_is_fitted(self)
+        return self._bank(self.rate_, self.coverage_).corners()[1:-1]
+
     def _fit(self, inputs: Inputs) -> None:
-        rates = [recording.rate for recording in self._recordings(inputs)]
-        rate = min(*rates, _HIGHEST_AUTO_RATE) if self.rate is None else self.rate
-        self._sizes(check_number("rate", rate, positive=True))
-        self.rate_ = float(rate)
+        recordings = list(self._recordings(inputs))
+        rate = choose_rate(recordings) if self.rate is None else self.rate
+        coverage = _MIXED_COVERAGE if len({recording.rate for recording in recordings}) > 1 else 1
+        bank = self._bank(check_number("rate", rate, positive=True), coverage)
+        self.rate_, self.coverage_ = float(rate), coverage
+        self.loudness_channels_, self.trims_by_peak_ = 0, False
+        if self.normalize == "auto" and inputs.targets is not None:
+            decibels = np.array([bank.frames(recording).loudness() for recording in recordings])
+            # The kernel weighs all channels alike, so copies give the loudness its weight.
+            explained = explained_by_loudness(decibels, inputs.targets)
+            self.loudness_channels_ = math.ceil(explained * (self.n_cepstra or self.n_mels))
 
     def _transform(self, inputs: Inputs) -> list[np.ndarray]:
         sequences = []
-        for recording in self._recordings(inputs):
-            power, peak = self._power(recording)
-            strongest = float(power.max())
-            bands = np.log(power[self._sounding(power)] / (strongest or 1) + _RANGE)
+        for frames, kept in self._frames(inputs):
+            steps = frames.log_bands()[kept]
             if not self.normalize:
-                bands += np.log(max(strongest * peak**2, _RANGE**2))
+                steps += np.log(max(float(frames.bands.max()) * frames.peak**2, RANGE**2))
             if self.n_cepstra is not None:
-                bands = dct(bands, norm="ortho")[:, : self.n_cepstra]
-            sequences.append(bands.astype(np.float32))
+                steps = dct(steps, norm="ortho")[:, : self.n_cepstra]
+            loudness = np.full((len(steps), self.loudness_channels_), frames.loudness())
+            sequences.append(np.hstack([steps, loudness], dtype=np.float32))
         return sequences
 
     def _spans(self, inputs: Inputs) -> list[Spans]:
-        _, hop = self._sizes(self.rate_)
         spans = []
-        for recording in self._recordings(inputs):
-            start = np.arange(self._frames(recording, hop)) * hop / self.rate_
-            end = np.r_[start[1:], len(recording) / recording.rate]
-            kept = slice(None) if self.trim is None else self._sounding(self._power(recording)[0])
-            spans.append(Spans("second", start[kept], end[kept]))
+        for frames, kept in self._frames(inputs):
+            start = np.arange(len(frames.bands)) * frames.hop
+            spans.append(Spans("second", start[kept], np.r_[start[1:], frames.seconds][kept]))
         return spans
 
-    def _power(self, recording: Recording) -> tuple[np.ndarray, float]:
-        """(frames, n_mels), for the samples divided by their peak; and that peak."""
-        import kaldi_native_fbank as kaldi
+    def _frames(self, inputs: Inputs) -> Iterator[tuple[Frames, slice]]:
+        """Each recording's frames, and the part of them that lies between its silent ends."""
+        bank = self._bank(self.rate_, self.coverage_)
+        for frames in map(bank.frames, self._recordings(inputs)):
+            if self.trim is None:
+                is_sound = np.ones(len(frames.bands), bool)
+            elif self.trims_by_peak_:
+                totals = frames.bands.sum(axis=1)
+                is_sound = totals >= totals.max() * 10 ** (-self.trim / 10)
+            else:
+                is_sound = frames.is_sound(self.trim)
+            yield frames, slice(is_sound.argmax(), len(is_sound) - is_sound[::-1].argmax())
 
-        frame, hop = self._sizes(self.rate_)
-        options = kaldi.FbankOptions()
-        options.mel_opts.num_bins, options.use_log_fbank = self.n_mels, False
-        framing = options.frame_opts
-        framing.samp_freq, framing.dither = self.rate_, 0
-        # Kaldi takes milliseconds, and rounds them down to samples.
-        framing.frame_length_ms = 1000 * (frame + 0.5) / self.rate_
-        framing.frame_shift_ms = 1000 * (hop + 0.5) / self.rate_
-        samples, peak = self._samples(recording, frame, hop)
-        bank = kaldi.OnlineFbank(options)
-        bank.accept_waveform(self.rate_, samples)
-        return np.array([bank.get_frame(i) for i in range(bank.num_frames_ready)]), peak
-
-    def _sounding(self, power: np.ndarray) -> slice:
-        """From the first frame that is not quiet to the last. Of silence, that is all."""
-        if self.trim is None:
-            return slice(None)
-        totals = power.sum(axis=1)
-        loud = np.flatnonzero(totals >= totals.max() * 10 ** (-self.trim / 10))
-        return slice(loud[0], loud[-1] + 1)
-
-    def _sizes(self, rate: float) -> tuple[int, int]:
-        """The samples in a frame and in a hop, with the settings checked."""
+    def _bank(self, rate: float, coverage: float) -> FilterBank:
+        """The filter bank at this rate, with the settings checked."""
         frame, hop = (
             round(check_number(name, getattr(self, name), positive=True) * rate)
             for name in ("frame", "hop")
         )
-        check_flag("normalize", self.normalize)
+        if self.normalize != "auto":
+            check_flag("normalize, unless it is 'auto',", self.normalize)
         if self.trim is not None:
             check_number("trim", self.trim, positive=True)
         bands = check_count("n_mels", self.n_mels, least=3)
@@ -143,30 +159,13 @@ class AudioFrames(Encoder):
                 f"frame and hop are seconds, with hop from one sample to one frame and frame at "
                 f"most 10; got frame={self.frame} and hop={self.hop} at {rate:g} Hz"
             )
-        if frame < 2 * bands or rate < 100:
+        bank = FilterBank(rate, frame, hop, bands, coverage)
+        if frame < 2 * bands or rate < 100 or bank.has_empty_band():
             raise ValueError(
                 f"a frame has {frame} samples at {rate:g} Hz, too few for {bands} mel bands. Raise "
-                "rate (to 100 at least) or frame, or lower n_mels"
+                f"frame (now {self.frame:g} seconds) or rate (to 100 at least), or lower n_mels"
             )
-        return frame, hop
-
-    def _frames(self, recording: Recording, hop: int) -> int:
-        return max(1, round(len(recording) / recording.rate * self.rate_ / hop))
-
-    def _samples(self, recording: Recording, frame: int, hop: int) -> tuple[np.ndarray, float]:
-        """The samples that centre one frame on each hop, divided by their peak; and that peak."""
-        import soxr
-
-        size = (self._frames(recording, hop) - 1) * hop + frame
-        require_memory(16 * size, f"audio of {size / self.rate_:,.0f} seconds", "Cut it up.")
-        samples = np.asarray(recording).ravel()
-        peak = float(np.abs(samples).max())
-        samples = samples / (peak or 1)
-        if recording.rate != self.rate_:
-            samples = soxr.resample(samples, recording.rate, self.rate_)
-        if not len(samples):
-            return np.zeros(size, np.float32), peak
-        return np.pad(samples, ((frame - hop) // 2, frame + hop), "edge")[:size], peak
+        return bank
 
     def _recordings(self, inputs: Inputs) -> Iterator[Recording]:
         for number, item in enumerate(inputs.items):
@@ -192,8 +191,8 @@ class AudioFrames(Encoder):
         if len(shape) == 2 and shape[1] > _MOST_CHANNELS:
             raise ValueError(f"has shape {shape}, but audio is (samples, channels): transpose it")
         recording = Recording(samples, rate)
-        if not (finite := np.isfinite(recording)).all():
-            raise ValueError(f"has NaN or an infinity at {finite.argmin() / rate:.3f} seconds")
+        if (second := recording.first_damage()) is not None:
+            raise ValueError(f"has NaN or an infinity at {second:.3f} seconds")
         return recording
 
 

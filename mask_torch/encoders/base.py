@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -51,14 +51,16 @@ class Encoder(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):
     standardize: ClassVar[bool] = True
     # The fitted attributes, all of them JSON values.
     state: ClassVar[tuple[str, ...]]
+    # For the attributes that older saved models lack, the values that keep those models' results.
+    earlier_state: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:
         # `set_output` makes data frames, which a list of arrays cannot be.
         super().__init_subclass__(auto_wrap_output_keys=None, **options)
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Fix the settings that depend on the input."""
-        self._fit(Inputs.of(X))
+        """Fix the settings that depend on the input, and on its labels or targets `y` if given."""
+        self._fit(replace(Inputs.of(X), targets=y))
         return self
 
     def transform(self, X: Any) -> list[np.ndarray]:
@@ -96,11 +98,12 @@ class Encoder(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):
 
 @dataclass(frozen=True)
 class Inputs:
-    """The items of any collection, with their ids and channel names where it has them."""
+    """The items of any collection, with their ids, channel names and targets where it has them."""
 
     items: list[Any]
     ids: list[str] | None = None
     channels: list[str] | None = None
+    targets: Any = None
 
     @classmethod
     def of(cls, X: Any) -> Self:

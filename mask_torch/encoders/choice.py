@@ -15,7 +15,7 @@ from mask_torch.sequences.data import SequenceData, quote
 from mask_torch.sequences.recording import Recording
 
 ENCODERS: dict[str, type[Encoder]] = {"audio": AudioFrames, "symbols": Symbols, "text": TextTokens}
-_AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3")
+_AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".m4a")
 
 
 def choose_encoder(encoder: Any, X: Any) -> Encoder | None:
@@ -96,6 +96,8 @@ def to_record(encoder: Encoder) -> dict[str, Any]:
 def from_record(record: dict[str, Any]) -> Encoder:
     """The inverse of `to_record`. It loads no text model: the first `transform` does."""
     encoder = ENCODERS[record["kind"]](**record["parameters"])
-    for name in encoder.state if record["fitted"] else ():
-        setattr(encoder, name, record["fitted"][name[:-1]])
+    if record["fitted"]:
+        state = encoder.earlier_state | {f"{name}_": v for name, v in record["fitted"].items()}
+        for name in encoder.state:
+            setattr(encoder, name, state[name])
     return encoder

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor
 
 from mask_torch.encoders.recent import Recent
+from mask_torch.sequences.data import listing
 
 _BATCH_TOKENS = 1024
 _MANY_TOKENS = 20_000  # several seconds of work
@@ -26,26 +28,21 @@ logger = logging.getLogger("mask_torch")
 
 
 class Pretrained:
-    """A model from the hub or a folder. Code that comes with a model is never run.
+    """A model from a folder, the Hugging Face cache or the hub. No model's own code is ever run.
 
     Attributes:
         depth: the number of layers.
         hash: the SHA-256 of the weights and the vocabulary.
+        commit: the model's commit on the hub, or None for a folder.
     """
 
     def __init__(self, name: str, revision: str | None) -> None:
         if find_spec("transformers") is None:
             raise ValueError("encoding text needs the extra [text]: pip install transformers")
-        from transformers import AutoModel, AutoTokenizer
-
-        place = str(Path(name).expanduser()) if name.startswith("~") else name
-        options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+        self.name = name
         try:
             with _quietly():
-                model, report = AutoModel.from_pretrained(
-                    place, dtype=torch.float32, output_loading_info=True, **options
-                )
-                self.tokenizer = AutoTokenizer.from_pretrained(place, **options)
+                self._find(os.path.expanduser(name), revision)
         except Exception as error:  # the clients raise many kinds, for a network or a damaged file
             cause = " ".join(str(error).split())[:200]
             raise ValueError(
@@ -53,13 +50,69 @@ class Pretrained:
                 "model's folder from a machine that has one, and give its path as "
                 "TextTokens(model=FOLDER) or --text-model FOLDER"
             ) from error
+
+    def _find(self, name: str, revision: str | None) -> None:
+        from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+        self.commit: str | None = None
+        if os.path.isdir(name):
+            return self._read(name)
+        if folder := cached_folder(name, revision):
+            with suppress(OSError, ValueError):  # the hub completes a download that was broken off
+                self.commit = folder.name
+                return self._read(str(folder))
+        # The loaders would retry for minutes where there is no network. This asks once.
+        get_hf_file_metadata(hf_hub_url(name, "config.json", revision=revision), timeout=10)
+        self._read(name, revision)
+        self.commit = folder.name if (folder := cached_folder(name, revision)) else None
+
+    def _read(self, place: str, revision: str | None = None) -> None:
+        from transformers import AutoConfig, AutoModel, AutoTokenizer
+
+        options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+        config = AutoConfig.from_pretrained(place, **options)
+        # Quantizers, and any other implementation that a config names, may fetch code from the hub.
+        if any(getattr(c, "quantization_config", None) for c in (config, config.get_text_config())):
+            raise ValueError("it is quantized, which needs code from elsewhere")
+        options |= {"config": config}
+        plain: dict[str, Any] = {"attn_implementation": "eager"}
+        if hasattr(config, "_experts_implementation"):  # since transformers 5
+            plain["experts_implementation"] = "eager"
+        model, report = AutoModel.from_pretrained(
+            place, dtype=torch.float32, output_loading_info=True, **plain, **options
+        )
+        self.tokenizer = AutoTokenizer.from_pretrained(place, **options)
         if not self.tokenizer.is_fast or len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
-            raise ValueError(f"the text model {name!r} needs a tokenizer.json")
-        self.hash = _hash(model, set(report["missing_keys"]), self.tokenizer.get_vocab())
+            raise ValueError("it needs a tokenizer.json")
+        self.tokenizer.truncation_side = "right"  # from the left, windows come in reverse order
+        self._unknown = self.tokenizer.unk_token_id
+        missing = set(report["missing_keys"])
+        self.hash = _hash(model, missing, self.tokenizer.get_vocab())
+        self._random = {id(w): name for name, w in model.named_parameters() if name in missing}
         self.network = model.get_encoder() if model.config.is_encoder_decoder else model
         self.depth = model.config.num_hidden_layers
         positions = getattr(model.config, "max_position_embeddings", None) or _MOST_TOKENS
         self.limit = min(self.tokenizer.model_max_length, positions, _MOST_TOKENS)
+
+    def check_weights(self, layers: list[int]) -> None:
+        """Refuse a checkpoint that lacks weights in use, since the loader draws those at random."""
+        used = self.network if any(layers) else self.network.get_input_embeddings()
+        names = [self._random[id(w)] for w in used.parameters() if id(w) in self._random]
+        if lacking := [name for name in names if "pooler" not in name]:
+            raise ValueError(
+                f"the text model {self.name!r} lacks weights that a {type(self.network).__name__} "
+                f"needs: {listing(lacking, 3)}. Its config.json may name the wrong kind of model; "
+                "choose another with --text-model or TextTokens(model)"
+            )
+
+    def unknown_share(self, windows: list[Any]) -> float:
+        """The share of a text's characters that lie in unknown tokens, of which one may be long."""
+        sizes = [
+            (token == self._unknown, end - start)
+            for window in windows
+            for token, (start, end) in zip(window.ids, window.offsets, strict=True)
+        ]
+        return sum(size for unknown, size in sizes if unknown) / (sum(s for _, s in sizes) or 1)
 
     def channels(self, layers: list[int]) -> int:
         """The size of a token's vector. Some models have an input table narrower than the rest."""
@@ -111,6 +164,14 @@ class Pretrained:
             states += outputs.hidden_states[1:]
         units = [torch.nn.functional.normalize(states[layer], dim=-1) for layer in layers]
         return torch.stack(units).mean(dim=0) * units[0].shape[-1] ** 0.5
+
+
+def cached_folder(name: str, revision: str | None) -> Path | None:
+    """The folder of a hub model in the Hugging Face cache, which is named after its commit."""
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, "config.json", revision=revision)
+    return Path(config).parent if isinstance(config, str) else None
 
 
 def _hash(model: torch.nn.Module, missing: set[str], vocabulary: dict[str, int]) -> str:

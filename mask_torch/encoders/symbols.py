@@ -4,10 +4,12 @@ import hashlib
 import math
 import warnings
 from collections import Counter
+from itertools import accumulate
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mask_torch.checks import check_choice, check_count
 from mask_torch.encoders import amino_acids
@@ -19,8 +21,11 @@ from mask_torch.sequences.ragged import Ragged
 
 _ONE_LENGTH = 0.9  # if this share of the sequences have one length, their places are compared
 _ALIGNED = 3  # times the variance between places that chance gives
-_PROTEIN_SHARE = 0.97  # English in capitals has 12% of B, J, O, U, X and Z
+_PROTEIN_SHARE = 0.97  # English in capitals has 12% of B, J, O, U and Z
 _PROTEIN_LETTERS = 15  # in common use; DNA with ambiguity codes has four
+_PLACEHOLDERS = "-.~*?X"  # gaps, stops and unknown residues, which tell nothing of the alphabet
+_BASES, _BASE_SHARE = "ACGTUNacgtun", 0.9  # the rest may be ambiguity codes
+_AS_DNA = {"U": "T", "u": "t"}
 
 
 class Symbols(Encoder):
@@ -32,17 +37,20 @@ class Symbols(Encoder):
 
     A vocabulary of up to `width` symbols is one-hot. In a larger one, the most frequent
     `width // 2` are one-hot, and each of the others has a nearly orthogonal code of signs, hashed
-    from its name. Amino acids are coded by BLOSUM62, hydropathy and charge. A symbol that `fit` did
-    not see is all zeros, with a warning, and so is a missing one (None, NaN or ""), without.
+    from its name. Amino acids are coded by BLOSUM62, hydropathy and charge. Among nucleotides, U
+    is read as T. A symbol that `fit` did not see is all zeros, with a warning, and so is a missing
+    one (None, NaN, `pd.NA` or ""), without.
 
     Args:
         width: the most channels that one column of symbols takes.
-        alphabet: "protein" for amino acids in capitals, or None for unrelated symbols. "auto"
-            takes symbols as protein if 97% are amino acids, and 15 kinds of those are common.
+        alphabet: "protein" for amino acids in capitals, "nucleotide" for DNA or RNA, or None for
+            unrelated symbols. "auto" leaves gaps aside. It takes symbols as protein if 97% are
+            amino acids, of 15 common kinds, and as nucleotides if 90% are bases and few sequences
+            hold both U and T.
 
     Attributes:
         vocabularies_: for each column, its symbols from the most frequent down; None for numbers.
-        alphabets_: for each column, "protein" or None.
+        alphabets_: for each column, "protein", "nucleotide" or None.
 
     Examples:
         >>> encoder = Symbols().fit(["GATTACA", "CAT"])
@@ -73,11 +81,13 @@ class Symbols(Encoder):
 
     def _fit(self, inputs: Inputs) -> None:
         check_count("width", self.width, least=16)
-        check_choice("alphabet", self.alphabet, ("auto", "protein", None))
-        columns = _columns(inputs)[0]
+        check_choice("alphabet", self.alphabet, ("auto", "protein", "nucleotide", None))
+        columns, lengths = _columns(inputs)
         textual = [any(isinstance(value, str) for value in column) for column in columns]
         fitted = [
-            self._fit_symbols(column) if text or not any(textual) else _fit_numbers(column, j)
+            self._fit_symbols(column, lengths)
+            if text or not any(textual)
+            else _fit_numbers(column, j)
             for j, (column, text) in enumerate(zip(columns, textual, strict=True))
         ]
         self.vocabularies_, self.alphabets_, self.means_, self.deviations_ = (
@@ -85,16 +95,17 @@ class Symbols(Encoder):
         )
         self.channel_names_ = inputs.channels and list(inputs.channels)
 
-    def _fit_symbols(self, column: np.ndarray) -> tuple[Any, ...]:
-        uses = Counter(_names(column))
+    def _fit_symbols(self, column: np.ndarray, lengths: list[int]) -> tuple[Any, ...]:
+        names = _names(column)
+        alphabet = _alphabet(names, lengths) if self.alphabet == "auto" else self.alphabet
+        uses = Counter(_spelled(names, alphabet))
         del uses[""]
         vocabulary = sorted(uses, key=lambda name: (-uses[name], name))
-        protein = self.alphabet == "protein" or (self.alphabet == "auto" and _is_protein(uses))
-        if protein:
+        if alphabet == "protein":
             if not uses.keys() & set(amino_acids.LETTERS):
                 raise ValueError(f"no symbol is an amino acid in capitals: {listing(vocabulary)}")
             vocabulary += [letter for letter in amino_acids.LETTERS if letter not in uses]
-        return vocabulary, "protein" if protein else None, 0.0, 1.0
+        return vocabulary, alphabet, 0.0, 1.0
 
     def _transform(self, inputs: Inputs) -> list[np.ndarray]:
         columns, lengths = self._matched_columns(inputs)
@@ -109,7 +120,7 @@ class Symbols(Encoder):
                 block = (_numbers(column, j)[:, None] - self.means_[j]) / self.deviations_[j]
                 blocks.append((gain * block).astype(np.float32))
             else:
-                blocks.append(self._coded(_names(column), j, gain))
+                blocks.append(self._coded(_spelled(_names(column), self.alphabets_[j]), j, gain))
         steps = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
         return np.split(steps, np.cumsum(lengths)[:-1])
 
@@ -180,7 +191,9 @@ def _columns(inputs: Inputs) -> tuple[list[np.ndarray], list[int]]:
                 f"the columns differ: {inputs.name(0)} has shape {tables[0].shape} and "
                 f"{inputs.name(number)} has {tables[-1].shape}"
             )
-    return list(np.concatenate(tables).T), [len(table) for table in tables]
+    cells = np.concatenate(tables)
+    cells[pd.isna(cells)] = None
+    return list(cells.T), [len(table) for table in tables]
 
 
 def _names(column: np.ndarray) -> list[str]:
@@ -191,7 +204,7 @@ def _name(value: Any) -> str:
     """The same for 3, 3.0 and "3", since a table may give a code in any of these forms."""
     if isinstance(value, Real) and not isinstance(value, Integral):
         number = float(value)
-        return "" if math.isnan(number) else str(int(number) if number.is_integer() else number)
+        return str(int(number) if number.is_integer() else number)
     return "" if value is None else str(value)
 
 
@@ -219,9 +232,26 @@ def _is_aligned(x: Ragged) -> bool:
     return len(rows) * between > _ALIGNED * steps.var(axis=(0, 1)).sum()
 
 
-def _is_protein(uses: Counter[str]) -> bool:
-    shares = np.array([uses[letter] for letter in amino_acids.LETTERS]) / (uses.total() or 1)
-    return shares.sum() >= _PROTEIN_SHARE and (shares > 0.005).sum() >= _PROTEIN_LETTERS
+def _alphabet(names: list[str], lengths: list[int]) -> str | None:
+    """The alphabet of a column's symbols, which are those of sequences of these lengths."""
+    uses = Counter(names)
+    total = uses.total() - sum(uses[name] for name in ("", *_PLACEHOLDERS)) or 1
+    shares = np.array([uses[letter] for letter in amino_acids.LETTERS]) / total
+    if shares.sum() >= _PROTEIN_SHARE and (shares > 0.005).sum() >= _PROTEIN_LETTERS:
+        return "protein"
+    kinds = {base.upper() for base in _BASES if uses[base]}
+    if sum(uses[base] for base in _BASES) < _BASE_SHARE * total or not kinds & set("ACG"):
+        return None
+    # Symbols that occur side by side are not two spellings of one base.
+    spellings = (
+        set(names[end - n : end]) for n, end in zip(lengths, accumulate(lengths), strict=True)
+    )
+    mixed = sum(bool(own & {"U", "u"} and own & {"T", "t"}) for own in spellings)
+    return "nucleotide" if mixed <= len(lengths) / 10 else None
+
+
+def _spelled(names: list[str], alphabet: str | None) -> list[str]:
+    return [_AS_DNA.get(name, name) for name in names] if alphabet == "nucleotide" else names
 
 
 def _signs(name: str, size: int) -> np.ndarray:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from mask_torch.encoders.audio import AudioFrames
 from mask_torch.encoders.base import Encoder, Inputs, Spans
@@ -16,8 +15,6 @@ from mask_torch.plots.page.steps import Steps
 from mask_torch.sequences.convert import as_ragged
 from mask_torch.sequences.data import SequenceData
 from mask_torch.sequences.facts import extents
-
-_LOWEST_PITCH = 20  # in Hz, where Kaldi's mel bands begin
 
 
 def as_data(X: Any, lengths: Any, model: Any) -> SequenceData:
@@ -109,11 +106,8 @@ def _numbered(width: int) -> list[str]:
 
 def _spectrograms(data: SequenceData, encoder: AudioFrames, spans: list[Spans]) -> Steps:
     """The encoder's own frames as mel bands, since nobody can read cepstra."""
-    bands = clone(encoder).set_params(rate=encoder.rate_, n_cepstra=None, normalize=True)
-    decibels = [frames * np.float32(10 / np.log(10)) for frames in bands.fit_transform(data)]
-    low, high = np.log1p(np.r_[_LOWEST_PITCH, encoder.rate_ / 2] / 700)
-    mels = np.linspace(low, high, encoder.n_mels + 2)
-    pitches = [f"{pitch:,.0f} Hz" for pitch in 700 * np.expm1(mels[1:-1])]
+    decibels = encoder.spectrograms(data)
+    pitches = [f"{pitch:,.0f} Hz" for pitch in encoder.band_pitches()]
     seconds = np.array([own.end[-1] - own.start[0] for own in spans])
     # A piece of a recording keeps the recording's clock.
     offsets = extents(data).get("start", np.zeros(len(spans)))

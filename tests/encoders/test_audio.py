@@ -3,7 +3,9 @@ import pickle
 import numpy as np
 import pytest
 
-from mask_torch import AudioFrames
+from mask_torch import AudioFrames, RNTKClassifier, RNTKRegressor
+from mask_torch.encoders.choice import from_record
+from mask_torch.encoders.filter_bank import FilterBank
 from mask_torch.sequences.recording import Recording
 
 
@@ -67,7 +69,107 @@ def test_spans_say_when_a_click_sounds(rate, trim, ends):
 
 def test_pauses_around_a_sound_change_nothing():
     plain, padded = AudioFrames(rate=8000).fit_transform([chirp(8000), np.pad(chirp(8000), 800)])
-    np.testing.assert_allclose(padded[1:-1], plain[1:-1], atol=1e-3)  # the ends reach the pause
+    # The first frame of each pause overlaps the sound, and the sound's own ends reach the pause.
+    np.testing.assert_allclose(padded[2:-2], plain[1:-1], atol=1e-3)
+
+
+def tone(pitch, seconds=0.5, rate=16000):
+    return np.sin(2 * np.pi * pitch * np.arange(round(rate * seconds)) / rate)
+
+
+def hiss(seconds, rate=16000, seed=0):
+    return np.random.default_rng(seed).normal(size=round(rate * seconds))
+
+
+@pytest.mark.parametrize(
+    "sound",
+    [
+        np.r_[1, np.zeros(100), tone(440, 1) / 1000],
+        np.r_[hiss(0.03), hiss(1) / 200],
+        np.r_[tone(100), tone(5000)],
+        np.r_[hiss(0.3), tone(700) / 100],
+    ],
+    ids=["click and tone", "bang and breath", "low and high", "noise and faint tone"],
+)
+def test_only_silence_is_trimmed(sound):
+    samples = np.pad(sound, 8000)
+    samples += 1e-6 * hiss(len(samples) / 16000)
+    (spans,) = AudioFrames(rate=16000).fit([samples]).spans([samples])
+    expected = 0.5, 0.5 + len(sound) / 16000
+    assert (spans.start[0], spans.end[-1]) == pytest.approx(expected, abs=0.021)
+
+
+def test_a_model_of_release_0_2_trims_as_it_did():
+    fitted = {"kind": "audio", "parameters": {"normalize": True}, "fitted": {"rate": 16000.0}}
+    encoder, X = from_record(fitted), [(np.r_[tone(100), tone(5000)], 16000)]
+    assert len(encoder.transform(X)[0]) == len(encoder.spectrograms(X)[0]) == 51
+
+
+def test_spans_do_not_filter_again(monkeypatch):
+    X = [(chirp(8000), 8000)]
+    (steps,) = (encoder := AudioFrames()).fit_transform(X)
+    monkeypatch.setattr(FilterBank, "_power", None)
+    assert len(encoder.spans(X)[0].start) == len(steps)
+
+
+def clips(pitch, rates):
+    return [(tone(pitch, 0.3, r) + hiss(0.3, r, seed) / 100, r) for seed, r in enumerate(rates)]
+
+
+@pytest.mark.parametrize(
+    ("X", "rate", "lacking"),
+    [
+        (clips(1000, [44100] * 3), 16000, 0),
+        (clips(12000, [48000] * 3), 32000, 0),
+        (clips(1000, [48000] * 6) + clips(20000, [48000] * 2), 48000, 0),
+        (clips(6000, [44100] * 7) + clips(1000, [8000]), 16000, 1),
+        (clips(9000, [44100] * 5) + clips(1000, [8000] * 3), 24000, 3),
+        (clips(1000, [44100] * 5 + [8000] * 3), 8000, 0),
+        (clips(6000, [44100] * 4) + clips(1000, [8000] * 4), 8000, 0),
+    ],
+)
+def test_the_rate_holds_the_sound_of_most_recordings(X, rate, lacking, recwarn):
+    assert AudioFrames().fit(X).rate_ == rate
+    said = [f"rate of {lacking} recording" in str(warning.message) for warning in recwarn]
+    assert said == [True] * bool(lacking)
+
+
+def test_mixed_rates_do_not_become_a_class():
+    sounds = [np.fft.rfft(tone(500, 0.2, 40000) + hiss(0.2, 40000, seed) / 9) for seed in range(2)]
+    wide, narrow = ([(np.fft.irfft(s, r // 5), r) for s in sounds] for r in (40000, 8000))
+    encoder = AudioFrames(n_cepstra=None).fit(wide + narrow)
+    gaps = np.subtract(encoder.transform(wide), encoder.transform(narrow))
+    assert np.abs(gaps.mean(axis=(0, 1))).max() < 0.03
+
+
+def test_opposite_channels_are_heard():
+    sound = chirp(8000)
+    for signs in ([1, -1], [1, -1, -1, 1], [1, 1]):
+        mixed = Recording(sound[:, None] * signs + 0.5, 8000).ravel()
+        np.testing.assert_allclose(mixed - mixed.mean(), sound - sound.mean(), atol=1e-6)
+    unrelated = np.column_stack([hiss(1), hiss(1, seed=1)])
+    np.testing.assert_allclose(Recording(unrelated, 8000).ravel(), unrelated.mean(1), atol=1e-6)
+
+
+def test_loudness_counts_only_where_it_predicts_the_target():
+    rng = np.random.default_rng(0)
+    decibels, pitches = rng.uniform(-30, 0, 48), rng.uniform(200, 3000, 48)
+    X = [
+        (10 ** (gain / 20) * (tone(pitch, 0.1, 8000) + rng.normal(0, 0.1, 800)), 8000)
+        for gain, pitch in zip(decibels, pitches, strict=True)
+    ]
+    loud = np.where(decibels > -15, "loud", "soft")
+    assert RNTKClassifier().fit(X[:32], loud[:32]).score(X[32:], loud[32:]) > 0.85
+    assert RNTKRegressor().fit(X[:32], decibels[:32]).score(X[32:], decibels[32:]) > 0.85
+    for y in (None, pitches, pitches > 1500):
+        encoder = AudioFrames().fit(X, y)
+        steps = encoder.transform([X[0], (X[0][0] / 100, 8000)])
+        np.testing.assert_allclose(*steps, atol=1e-2)
+
+
+def test_many_bands_work_with_a_longer_frame():
+    (steps,) = AudioFrames(n_mels=128, frame=0.05).fit_transform([(chirp(16000), 16000)])
+    assert np.isfinite(steps).all()
 
 
 def test_a_recording_keeps_its_rate_when_sliced_or_pickled():
@@ -85,6 +187,8 @@ def test_a_recording_keeps_its_rate_when_sliced_or_pickled():
         ({}, (np.zeros(9), 0), "sample rate must be"),
         ({}, (np.zeros(9), 200), "too few for 26 mel bands"),
         ({"frame": 25, "hop": 10}, (np.zeros(9), 8000), "are seconds"),
+        ({"n_mels": 128}, (np.zeros(9), 16000), "too few for 128 mel bands. Raise frame"),
+        ({"normalize": "yes"}, (np.zeros(9), 8000), "normalize, unless it is 'auto', must"),
         ({"trim": 0}, (np.zeros(9), 8000), "trim must be"),
         ({"n_cepstra": 40}, (np.zeros(9), 8000), "exceeds n_mels"),
     ],

@@ -58,7 +58,7 @@ def test_amino_acids_that_replace_each_other_are_close():
 
 @pytest.mark.parametrize("text", ["ACGT" * 99 + "NRYKMSWDHV", "THEQUICKBROWNFOXJUMPSOVERALAZYDOG"])
 def test_other_capitals_are_not_taken_as_protein(text):
-    assert Symbols().fit([text * 2 + "ACGT" * 9]).alphabets_ == [None]
+    assert Symbols().fit([text * 2 + "ACGT" * 9]).alphabets_ != ["protein"]
 
 
 def test_the_views_follow_how_the_sequences_line_up():
@@ -102,3 +102,26 @@ def test_events_beside_numbers_are_balanced_and_matched_by_name():
 def test_bad_input_is_named(X, message):
     with pytest.raises(ValueError, match=message):
         Symbols().fit(X)
+
+
+def test_u_and_t_are_one_base():
+    dna, rna = ["GATTACA", "CAT-GN"], ["GAUUACA", "CAU-GN"]
+    for training in (dna, rna, dna + rna):
+        encoder = Symbols().fit(training)
+        np.testing.assert_array_equal(*(np.vstack(encoder.transform(X)) for X in (dna, rna)))
+    assert encoder.spans(rna)[1].names == list(rna[1])
+    for encoder in (Symbols(alphabet=None).fit(dna + rna), Symbols().fit(["GAUTACA", "CUT"])):
+        assert {"U", "T"} <= set(encoder.vocabularies_[0])
+
+
+@pytest.mark.parametrize("filler", ["-", "." * 30, "XX*"])
+def test_an_alignment_with_gaps_is_protein(filler):
+    assert Symbols().fit(["ARNDCQEGHILKMFPSTWYV" + filler]).alphabets_ == ["protein"]
+
+
+@pytest.mark.parametrize("missing", [pd.NA, pd.NaT, None, np.nan])
+def test_every_kind_of_missing_value_is_missing(missing):
+    events = np.array([["open", 1.0], [missing, missing], ["shut", 3.0]], object)
+    (steps,) = (encoder := Symbols()).fit_transform([events])
+    assert encoder.vocabularies_ == [["open", "shut"], None]
+    np.testing.assert_array_equal(steps[1], [0, 0, np.nan])

@@ -45,5 +45,6 @@ READERS: dict[str, Reader] = {
     ".mat": read_mat,
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), read_hdf5),
     **dict.fromkeys((".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"), read_audio),
+    **dict.fromkeys((".m4a", ".aac", ".oga", ".webm", ".caf", ".amr"), read_audio),
     **dict.fromkeys((".fasta", ".fa", ".faa", ".fna", ".fas"), read_fasta),
 }

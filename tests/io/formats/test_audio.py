@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import soundfile
 
 from mask_torch.io.base import limits
+from mask_torch.io.formats import audio
 from tests.io.helpers import labels, read
 
 
@@ -30,10 +33,61 @@ def test_a_folder_may_mix_formats_rates_widths_and_channels(tmp_path):
         assert np.abs(recording[:, 0] - tone(rate)).mean() < 0.01
 
 
-def test_a_file_that_is_cut_short_is_read_with_a_warning(tmp_path):
+def seconds_and_cut(path):
+    data = read(path)
+    recording = data.sequences[0]
+    return len(recording) / recording.rate, any("cut short" in text for text in data.warnings)
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds"),
+    [
+        ("call.mp3", 4.5),
+        ("piped.mp3", 10),
+        ("chained.ogg", 4),
+        ("streamed.flac", 2),
+        ("unfinished.wav", 2),
+        ("memo.m4a", 1.5),
+        ("piped.wav", 2),
+    ],
+)
+def test_a_file_without_a_true_length_is_read_whole(name, seconds):
+    path = Path(__file__).parent / "audio" / name
+    assert seconds_and_cut(path) == (pytest.approx(seconds, abs=0.08), False)
+
+
+@pytest.mark.parametrize("kind", ["WAV", "RF64", "AIFF", "FLAC", "OGG", "MP3"])
+def test_a_file_that_is_cut_short_is_read_with_a_warning(kind, tmp_path):
+    path = tmp_path / f"a.{kind.replace('RF64', 'WAV').lower()}"
+    soundfile.write(path, np.random.default_rng(0).normal(0, 0.1, 64000), 16000, format=kind)
+    assert seconds_and_cut(path) == (4, False)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    assert seconds_and_cut(path) == (pytest.approx(2.6, abs=0.7), True)
+
+
+def test_a_wav_file_is_read_past_a_stale_header_but_not_into_a_tag(tmp_path):
     soundfile.write(path := tmp_path / "a.wav", tone(8000, 1), 8000)
-    path.write_bytes(path.read_bytes()[:8044])
-    assert "cut short; its first 0.50 seconds" in read(path).warnings[0]
+    first = path.read_bytes()
+    for rest, seconds in [(first[44:], 2), (b"ID3" + bytes(2000), 1)]:
+        path.write_bytes(first + rest)
+        assert seconds_and_cut(path) == (seconds, False)
+
+
+def test_joined_files_of_different_rates_are_one_recording(tmp_path):
+    for rate in (32000, 16000):
+        soundfile.write(tmp_path / f"{rate}.mp3", tone(rate, 1), rate)
+    joined = b"".join((tmp_path / f"{rate}.mp3").read_bytes() for rate in (32000, 16000))
+    (tmp_path / "both.mp3").write_bytes(joined)
+    assert seconds_and_cut(tmp_path / "both.mp3")[0] == pytest.approx(2, abs=0.2)
+
+
+@pytest.mark.parametrize("kept", [100, 2**24])
+def test_opposite_channels_do_not_cancel(kept, tmp_path, monkeypatch):
+    monkeypatch.setattr(audio, "_KEPT_VALUES", kept)
+    soundfile.write(tmp_path / "a.wav", tone(8000, 10)[:, None] * [1, -1], 8000)
+    data = read(tmp_path / "a.wav")
+    np.testing.assert_allclose(data.sequences[0][:, 0], tone(8000, 10), atol=1e-4)
+    assert "1 inverted" in data.notes[0]
 
 
 def test_a_broken_file_is_named(tmp_path, monkeypatch):
@@ -41,6 +95,7 @@ def test_a_broken_file_is_named(tmp_path, monkeypatch):
     bad = tmp_path / "bad.wav"
     for write, cause in [
         (lambda: bad.write_text("not sound"), "is damaged, cut short or no audio file"),
+        (lambda: bad.write_text("ffconcat version 1.0\nfile good.wav\n"), "is damaged"),
         (lambda: soundfile.write(bad, [], 8000), "holds no sound"),
         (lambda: soundfile.write(bad, [0, np.nan], 1000, "FLOAT"), "is damaged.*0.001 seconds"),
     ]:
