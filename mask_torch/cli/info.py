@@ -51,7 +51,11 @@ def _report(data: SequenceData) -> Iterator[str]:
     if data.metadata:
         yield f"Kept beside the data: {listing(list(data.metadata))}"
 
-    if not isinstance(data.sequences[0], str):
+    if hasattr(data.sequences[0], "rate"):  # a median would copy hours of sound
+        ends = np.array([(sequence.min(), sequence.max()) for sequence in data.sequences])
+        row = quote(data.channels[0]), f"{ends.min():.6g}", f"{ends.max():.6g}"
+        yield from _table(("channel", "min", "max"), [row])
+    elif not isinstance(data.sequences[0], str):
         yield from _channels(data)
 
     labels = [""] * len(data.ids) if data.labels is None else data.labels.tolist()

@@ -45,7 +45,7 @@ class Spans:
 
 
 class Encoder(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Turns each input into an array (T, m) of float32 steps."""
+    """Turns each input into an array (T, m) of float32 steps, as the certificate sees it."""
 
     # Whether the kernel should scale each of the m channels, where its own setting allows that.
     standardize: ClassVar[bool] = True

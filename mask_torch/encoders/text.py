@@ -28,6 +28,7 @@ class TextTokens(Encoder):
     longer than the model's limit, or than 512 tokens, is read in consecutive windows, and all of
     it is kept. A text without tokens becomes one step of zeros, with a warning. If more than one
     text in 20 consists mostly of tokens that the model does not know, the texts are refused.
+    So is a model that is quantized or lacks weights. The last 256 MB of vectors are reused.
 
     Args:
         model: a name on the Hugging Face hub, which is downloaded once, or a folder.

@@ -185,7 +185,7 @@ def _alike(names: list[str], look: Callable[[str], object]) -> list[str]:
 
 def _missing_code(data: SequenceData) -> str | None:
     """Words for a value such as -9999 that lies far from all the others of its channel."""
-    if not all(map(is_numeric, data.sequences)):
+    if not all(map(is_numeric, data.sequences)) or hasattr(data.sequences[0], "rate"):
         return None
     values = np.concatenate(data.sequences)
     for j, ends in enumerate(zip(np.fmin.reduce(values), np.fmax.reduce(values), strict=True)):
