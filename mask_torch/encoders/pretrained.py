@@ -107,12 +107,13 @@ class Pretrained:
 
     def unknown_share(self, windows: list[Any]) -> float:
         """The share of a text's characters that lie in unknown tokens, of which one may be long."""
-        sizes = [
-            (token == self._unknown, end - start)
-            for window in windows
-            for token, (start, end) in zip(window.ids, window.offsets, strict=True)
-        ]
-        return sum(size for unknown, size in sizes if unknown) / (sum(s for _, s in sizes) or 1)
+        if not any(self._unknown in window.ids for window in windows):
+            return 0
+        covered, unknown = set[int](), set[int]()  # places, since tokens may overlap
+        for window in windows:
+            for token, (start, end) in zip(window.ids, window.offsets, strict=True):
+                (unknown if token == self._unknown else covered).update(range(start, end))
+        return len(unknown) / (len(covered | unknown) or 1)
 
     def channels(self, layers: list[int]) -> int:
         """The size of a token's vector. Some models have an input table narrower than the rest."""
