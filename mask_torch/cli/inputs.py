@@ -98,6 +98,14 @@ def add_input_options(parser: argparse.ArgumentParser, required: bool = True) ->
     )
     add("--decimal", choices=CHOICES["decimal"], metavar="MARK", help="the decimal mark: . or ,")
     add("--date-order", choices=CHOICES["date_order"], help="how to read 01/02/03")
+    add(
+        "--time-format", metavar="FORMAT", help="how times are spelled, as in '%%d.%%m.%%y %%Hh%%M'"
+    )
+    add(
+        "--falls",
+        choices=CHOICES["falls"],
+        help="where the time falls: keep the row order, or sort",
+    )
     add("--repeats", choices=CHOICES["repeats"], help="for rows with the same id and time")
     add("--sheet", metavar="NAME", help="sheets of a workbook, or one of several named arrays")
     add(

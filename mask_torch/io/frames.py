@@ -28,6 +28,8 @@ def from_frame(
     layout: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
+    time_format: str | None = None,
+    falls: str | None = None,
     repeats: str | None = None,
     channels_first: bool | None = None,
     encoder: str | None = None,

@@ -10,6 +10,7 @@ CHOICES = {
     "layout": ("long", "wide", "columns"),
     "decimal": (".", ","),
     "date_order": ("dmy", "mdy", "ymd"),
+    "falls": ("keep", "sort"),
     "repeats": ("keep", "mean", "first", "last"),
     "files": ("sequences", "channels"),
     "encoder": ("audio", "symbols", "text"),
@@ -42,6 +43,8 @@ class ReadOptions:
     sep: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    time_format: str | None = None
+    falls: str | None = None
     repeats: str | None = None
     sheet: str | None = None
     channels_first: bool | None = None

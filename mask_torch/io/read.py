@@ -45,6 +45,8 @@ def read_sequences(
     sep: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
+    time_format: str | None = None,
+    falls: str | None = None,
     repeats: str | None = None,
     sheet: str | None = None,
     channels_first: bool | None = None,
@@ -81,6 +83,8 @@ def read_sequences(
         sep: the character between cells; " " stands for any run of spaces and tabs.
         decimal: the decimal mark, "." or ",".
         date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03.
+        time_format: the spelling of the times, in the codes of `strptime`, such as "%d%b%y %Hh%M".
+        falls: "keep" the order of the rows where the time falls, or "sort" them by it.
         repeats: "keep", "mean", "first" or "last", for rows with the same id and time.
         sheet: the sheets of a workbook, with commas between them, or one of several named arrays.
         channels_first: whether arrays are (channels, time).

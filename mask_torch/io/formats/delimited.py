@@ -161,6 +161,8 @@ def _column_kinds(
         j for j, role in named.items() if role == "time" and j not in roles.values
     ]
     numeric = roles.values + times
+    if options.time_format:
+        text, numeric = {*text, *times}, [j for j in numeric if j not in times]
     if not roles.time and "time" not in named.values():
         # The leading columns of a wide table may have no recognised name.
         others = [j for j in roles.values if j not in text][:3]

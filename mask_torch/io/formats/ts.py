@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,7 @@ from mask_torch.io.base.limits import check_bytes, check_shape
 from mask_torch.io.base.source import Source
 from mask_torch.io.formats.text import read_lines
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.tables.guess.order import Times, recorded_order
-from mask_torch.io.tables.steps import order_steps
-from mask_torch.io.tables.times import time_keys
+from mask_torch.io.tables.long import stamped_steps
 from mask_torch.sequences.data import SequenceData, count, listing, quote
 
 _SWITCHES = {"timestamps", "missing", "univariate", "equallength", "classlabel", "targetlabel"}
@@ -145,16 +143,12 @@ def _value(text: str) -> float:
 
 def _side_by_side(channels: list[np.ndarray]) -> np.ndarray:
     """(T, m), in which a channel that ends early is missing from there on."""
-    sequence = _all_missing(max(map(len, channels)), len(channels))
+    steps = max(map(len, channels))
+    check_bytes(8 * steps * len(channels))
+    sequence = np.full((steps, len(channels)), np.nan)
     for j, values in enumerate(channels):
         sequence[: len(values), j] = values
     return sequence
-
-
-def _all_missing(steps: int, channels: int) -> np.ndarray:
-    check_shape(steps, channels)
-    check_bytes(8 * steps * channels)
-    return np.full((steps, channels), np.nan)
 
 
 def _align_by_time(
@@ -166,35 +160,13 @@ def _align_by_time(
     owner = np.repeat(
         np.arange(len(channels), dtype=np.int64), [len(values) for _, values in channels]
     )
-    if not len(owner):
-        raise ValueError("holds no values")
+    if not (filled := np.bincount(owner // width, minlength=len(cases))).all():
+        raise ValueError(f"line {numbers[filled.argmin()]}: the sequence has no values")
     stamps = pd.Series([time for times, _ in channels for time in times or ()])
+    values = np.concatenate([values for _, values in channels])[:, None]
 
     def where(i: int) -> str:
         return f"line {numbers[owner[i] // width]}"
 
-    written, kind = time_keys(stamps, where, decimal=".", date_order=options.date_order)
-    values = np.concatenate([values for _, values in channels])[:, None]
-    given = Times(written, written, kind)
-    keys = recorded_order(given, owner, options.repeats, where, warnings).keys
-    steps = order_steps(owner, keys, values, options.repeats, where)
-    cuts = np.searchsorted(steps.groups, np.arange(1, len(channels), dtype=np.int64))
-    times, columns = np.split(keys[steps.rows], cuts), np.split(steps.values[:, 0], cuts)
-    rows, sequences, kept = np.split(steps.rows, cuts), [], []
-    for start in range(0, len(channels), width):
-        own = slice(start, start + width)
-        if all(np.array_equal(times[start], other) for other in times[own]):
-            sequences.append(_side_by_side(columns[own]))
-            kept.append(written[rows[start]])
-            continue
-        if options.repeats == "keep" and any((t[1:] == t[:-1]).any() for t in times[own]):
-            raise ValueError(
-                f"line {numbers[start // width]}: channels with different times cannot be "
-                "aligned under --repeats keep; use mean, first or last"
-            )
-        union, first = np.unique(np.concatenate(times[own]), return_index=True)
-        kept.append(written[np.concatenate(rows[own])[first]])
-        sequences.append(_all_missing(len(union), width))
-        for j, (time, column) in enumerate(zip(times[own], columns[own], strict=True)):
-            sequences[-1][np.searchsorted(union, time), j] = column
-    return sequences, kept, kind
+    options = replace(options, decimal=".")
+    return stamped_steps(stamps, owner, values, where, options, warnings, width)

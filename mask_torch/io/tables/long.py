@@ -7,11 +7,12 @@ from mask_torch.io.base.assemble import assemble
 from mask_torch.io.base.limits import check_bytes, check_shape
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.facts import add_facts, described, variables_of
-from mask_torch.io.tables.guess.order import Times, read_times, recorded_order
+from mask_torch.io.tables.guess.calendar import read_times
+from mask_torch.io.tables.guess.order import recorded_order
 from mask_torch.io.tables.roles import Roles
 from mask_torch.io.tables.steps import Steps, order_steps
 from mask_torch.io.tables.table import Table
-from mask_torch.io.tables.times import ZONED
+from mask_torch.io.tables.times import ZONED, Times, Where, time_keys
 from mask_torch.sequences.data import SequenceData, listing
 
 
@@ -50,11 +51,34 @@ def read_steps(
     table: Table, roles: Roles, series: np.ndarray, recordings: np.ndarray, options: ReadOptions
 ) -> tuple[Steps, Times | None]:
     """The values of each of the `series` in order. The rows of a recording were written in turn."""
+    if options.time_format and not roles.time:
+        raise ValueError("--time-format needs a column of times; name it with --time")
     times = read_times(table, roles.time, options) if roles.time else None
     values = table.numbers(roles.values)
-    times = times and recorded_order(times, recordings, options.repeats, table.row, table.warnings)
+    times = times and recorded_order(times, recordings, options, table.row, table.warnings)
     keys = times.keys if times else None
     return order_steps(series, keys, values, options.repeats, table.row, hint=""), times
+
+
+def stamped_steps(
+    stamps: pd.Series,
+    series: np.ndarray,
+    values: np.ndarray,
+    where: Where,
+    options: ReadOptions,
+    warnings: list[str],
+    variables: int = 1,
+) -> tuple[list[np.ndarray], list[np.ndarray], str]:
+    """Sequences, their times and the kind of those, from values that each carry a time stamp.
+
+    `series` is the sequence of each value, times `variables`, plus its variable.
+    """
+    keys, kind = time_keys(stamps, where, options, options.decimal)
+    times = recorded_order(Times(keys, keys, kind), series, options, where, warnings)
+    steps = order_steps(series, times.keys, values, options.repeats, where)
+    steps = _pivot(steps, times, variables) if variables > 1 else steps
+    cuts = np.searchsorted(steps.groups, np.arange(steps.groups[-1], dtype=np.int64) + 1)
+    return np.split(steps.values, cuts), np.split(keys[steps.rows], cuts), kind
 
 
 def channel_names(table: Table, columns: list[int]) -> list[str] | None:

@@ -22,11 +22,10 @@ from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.facts import described, from_rows, variables_of
 from mask_torch.io.tables.guess.columns import roles_by_name
 from mask_torch.io.tables.guess.names import is_index, plain, role_of
-from mask_torch.io.tables.guess.order import Times, recorded_order
+from mask_torch.io.tables.long import stamped_steps
 from mask_torch.io.tables.roles import given_roles
-from mask_torch.io.tables.steps import order_steps
 from mask_torch.io.tables.table import Table
-from mask_torch.io.tables.times import ZONED, time_keys
+from mask_torch.io.tables.times import ZONED
 from mask_torch.sequences.data import SequenceData, listing
 
 
@@ -209,15 +208,7 @@ def _sorted(
     stamps = [
         str(t) if is_nested(t) or isinstance(t, dict) else t for c in table.frame[j] for t in c
     ]
-    keys, kind = time_keys(
-        pd.Series(stamps, dtype=object),
-        where,
-        decimal=options.decimal,
-        date_order=options.date_order,
-    )
     if len({sequence.shape[1] for sequence in sequences}) > 1:
-        return sequences, None, kind  # `finish` reports the shapes
-    order = recorded_order(Times(keys, keys, kind), groups, options.repeats, where, table.warnings)
-    steps = order_steps(groups, order.keys, np.vstack(sequences), options.repeats, where)
-    cuts = np.flatnonzero(np.diff(steps.groups)) + 1
-    return np.split(steps.values, cuts), np.split(keys[steps.rows], cuts), kind
+        return sequences, None, ""  # `finish` reports the shapes
+    column = pd.Series(stamps, dtype=object)
+    return stamped_steps(column, groups, np.vstack(sequences), where, options, table.warnings)

@@ -3,11 +3,13 @@
 import re
 import warnings
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mask_torch.io.base.numbers import is_number, to_numbers
+from mask_torch.io.options import ReadOptions
 from mask_torch.sequences.data import quote
 
 Where = Callable[[int], str]
@@ -25,11 +27,13 @@ _PERIOD = r"(?i)\d{4}[ -]?[QMW]\d\d?$|Q[1-4][ /-]?\d{4}$"
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:size]: k for k, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
 _HAS_YEAR = r"\d{4}|^\d\d?[ -][A-Za-z]+[ -]\d\d(?:$| )"
+_SHORT_YEAR = r"^(\d\d?[ -][A-Za-z]+[ -])(\d\d)($| .*)"
+_OFFSET = r"(?i) ?\(?(?:GMT|UTC) ?([+-]) ?(\d\d?):?(\d\d)?\)?(?: \(.*\))?(?= \d{4}$|$)"
 _DOTTED_CLOCK = r"([01]?\d|2[0-4])[.h-]([0-5]\d)[.m-]([0-5]\d)s?"
 _DOTTED_END = r"(?<=\d\d)[ _T-](\d\d?)[.h-](\d\d)[.m-](\d\d)s?(\.\d+)?$"
 _DAY_END = r"[ T]+24:00(?::00)?$"
 _ZONE_NAME = r"(?<=[\dMm]) (?![AP]M)([A-Z]{3,4})(?= \d{4}$|$)"
-# Hours east of Greenwich. Some names serve several zones, which shifts a file's times all alike.
+# Hours east of Greenwich.
 _ZONES = dict(
     zone.split("=")
     for zone in "UTC=+00 GMT=+00 WET=+00 WEST=+01 BST=+01 IST=+01 CET=+01 CEST=+02 MEZ=+01 "  # noqa: SIM905
@@ -37,7 +41,24 @@ _ZONES = dict(
     "AEDT=+11 NZST=+12 NZDT=+13 HST=-10 AKST=-09 AKDT=-08 PST=-08 PDT=-07 MST=-07 MDT=-06 CST=-06 "
     "CDT=-05 EST=-05 EDT=-04 AST=-04 ADT=-03 NST=-0330 NDT=-0230".split()
 )
+# These names serve several zones, so they count only beside that of the zone's other season.
+_OTHER_SEASON = {"IST": "GMT", "BST": "GMT", "CST": "CDT", "CDT": "CST", "AST": "ADT"}
 CLOCK, STOPWATCH, MONTHS, ZONED = "clock times", "minutes and seconds", "months", "dates with zones"
+_YEARLESS = "dates without a year"
+
+
+class Times(NamedTuple):
+    keys: np.ndarray  # (rows,): they sort the rows of one sequence
+    values: np.ndarray | None  # (rows,), or None if several columns add up to no single time
+    kind: str
+    phrase: str = ""
+    part: str = ""  # the coarsest part of a date that the columns' names show, such as "hour"
+
+    @property
+    def cyclic(self) -> bool:
+        """Whether the time lacks its coarser parts, so that it starts again by itself."""
+        partial = self.part not in ("", "year", "date", "time", "ms") and self.kind != "dates"
+        return partial or self.kind in (CLOCK, STOPWATCH, MONTHS, _YEARLESS)
 
 
 def is_date(text: str) -> bool:
@@ -53,7 +74,7 @@ def is_clock(text: str) -> bool:
 
 
 def time_keys(
-    column: pd.Series, where: Where, *, decimal: str | None, date_order: str | None, part: str = ""
+    column: pd.Series, where: Where, options: ReadOptions, decimal: str | None, part: str = ""
 ) -> tuple[np.ndarray, str]:
     """The times in `column`, and a phrase for what they are. Dates with zones become UTC.
 
@@ -61,12 +82,15 @@ def time_keys(
     """
     if (blank := column.isna().to_numpy()).any():
         raise ValueError(f"{where(int(blank.argmax()))}: {_MISSING}")
+    if column.dtype.kind in "mM":
+        return _typed(column)
+    if options.time_format and not hasattr(column.iloc[0], "isoformat"):
+        return _formatted(column.astype(str).str.strip(), where, options.time_format)
+    date_order = options.date_order
     if column.dtype.kind in "iuf" and not are_dates(column, date_order, part):
         keys = column.to_numpy()
         narrow = keys.dtype.kind in "iu" and keys.itemsize < 8  # in which sums would overflow
         return _finite(keys.astype(np.int64) if narrow else keys, where), "numbers"
-    if column.dtype.kind in "mM":
-        return _typed(column)
     if (instants := _plain_iso(column)) is not None:
         return _typed(instants)
 
@@ -96,6 +120,40 @@ def time_keys(
     texts = digits.str.replace(rf"(\d{{{year}}})(\d\d)(\d+)", r"\1/\2/\3", regex=True)
     keys, kind = _text_keys(texts, first_use, date_order, "date")
     return keys[codes], kind
+
+
+def _formatted(texts: pd.Series, where: Where, form: str) -> tuple[np.ndarray, str]:
+    """Times in the codes of `strptime`. Without a year, they count from New Year or midnight."""
+    year = "" if re.search("%[YyGcx]", form) else "2000 "  # a leap year, for 29 February
+    try:
+        instants = pd.to_datetime(
+            year + texts, format="%Y " * bool(year) + form, utc=True, errors="coerce"
+        ).dt.tz_localize(None)
+    except (ValueError, re.error) as error:
+        raise ValueError(f"--time-format: {error}") from None
+    if (unread := instants.isna().to_numpy()).any():
+        i = int(unread.argmax())
+        raise ValueError(f"{where(i)}: {quote(texts.iloc[i])} does not fit --time-format {form!r}")
+    if year:
+        kind = _YEARLESS if re.search("%[dmbBj]", form) else CLOCK
+        return (instants - pd.Timestamp("2000")).to_numpy(), kind
+    if "%y" in form:
+        for years in {*(shifts := full_years(instants.dt.year % 100) - instants.dt.year)} - {0}:
+            instants[shifts == years] += pd.DateOffset(years=years)
+    return instants.to_numpy(), ZONED if re.search("%[zZ]", form) else "dates"
+
+
+def full_years(years: Any) -> Any:
+    """Give two-digit years the centuries that keep them closest together, ending by 2068."""
+    seen = np.unique(years[years == years])
+    last = seen[np.diff(seen, append=seen[:1] + 100).argmax()] if len(seen) else 0
+    return years + (2000 if last < 69 else 1900) - 100 * (years > last)
+
+
+def _with_century(years: pd.Series) -> pd.Series:
+    short = years.str.len().isin([1, 2])
+    full = full_years(years.where(short).astype(float))
+    return years.mask(short, full.astype(str).str[:4])
 
 
 def _unquoted(cells: pd.Series) -> pd.Series:
@@ -194,8 +252,9 @@ def _text_keys(
             raise ValueError(f"{where(i)}: {_MISSING}")
         like = f" like {quote(first)}" if i else ""
         raise ValueError(
-            f"{where(i)}: {quote(texts.iloc[i])} is not a time{like}; correct it, name another "
-            'column with --time, or keep the order of the rows with --time ""'
+            f"{where(i)}: {quote(texts.iloc[i])} is not a time{like}; correct it, give its "
+            "spelling with --time-format, name another column with --time, or keep the order of "
+            'the rows with --time ""'
         )
     return _typed(keys)[0] if keys.dtype.kind in "mM" else keys.to_numpy(), kind
 
@@ -209,20 +268,34 @@ def _is_dotted_clock(texts: pd.Series, part: str) -> bool:
     return not np.isnan(hours).any() and (part == "clock" or bool(no_date.any()))
 
 
-def _with_offsets(texts: pd.Series) -> pd.Series:
-    """Put "-0500" in place of "EST". One unknown name throughout changes no order, and goes."""
+def _bare_offset(zone: re.Match[str]) -> str:
+    return f" {zone[1]}{zone[2]:0>2}{zone[3] or '00'}"
+
+
+def _with_offsets(texts: pd.Series, where: Where) -> pd.Series:
+    """Put "-0500" in place of "EST". One uncertain name throughout changes no order, and goes."""
     names = texts.str.extract(_ZONE_NAME)[0]
-    offsets = names.map(_ZONES).astype(object)
+    used = {*names.dropna()}
+    certain = {
+        name: _ZONES[name] for name in used & {*_ZONES} if _OTHER_SEASON.get(name, name) in used
+    }
+    offsets = names.map(certain).astype(object)
     bare = texts.str.replace(_ZONE_NAME, "", regex=True)
     if offsets.isna().all() and names.nunique(dropna=False) == 1:
         return bare
+    if (unsure := (offsets.isna() & names.notna()).to_numpy()).any():
+        raise ValueError(
+            f"{where(int(unsure.argmax()))}: {quote(names[unsure].iloc[0])} does not name one time "
+            'zone; write its offset, as in +05:30, or keep the order of the rows with --time ""'
+        )
     clock = bare.str.replace(r"^(.*) (\d\d:[\d:]+) (\d{4})$", r"\1 \3 \2", regex=True)
     return texts.mask(offsets.notna(), clock + " " + offsets.fillna("").str.ljust(5, "0"))
 
 
 def _months_and_years(texts: pd.Series, where: Where) -> pd.Series:
     """Excel's "Jan-24", if so read it is a run of months, which days of the year are not."""
-    months = pd.to_datetime(texts, format="%b-%y", errors="coerce")
+    years = _with_century(texts.str.extract(r"-(\d\d)$")[0])
+    months = pd.to_datetime(texts.str[:4] + years, format="%b-%Y", errors="coerce")
     if months.notna().all() and (
         _days(months) > 62 * months.nunique() or set(range(2001, 2029)) <= set(months.dt.year)
     ):
@@ -239,8 +312,10 @@ def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.S
             texts.str.replace(_DAY_END, " 00:00", regex=True), where, date_order
         )
         return instants + pd.to_timedelta(day_ends.astype(np.int64), unit="D"), kind
-    if re.search(r"GMT[+-]\d", texts.iloc[0]):  # JavaScript's, whose sign dateutil would reverse
-        texts = texts.str.replace(r"GMT([+-][\d:]+)(?: \(.*\))?$", r"\1", regex=True)
+    if texts.str.contains(r"(?i)(?:GMT|UTC) ?[+\-]").any():  # dateutil would reverse the sign
+        texts = texts.str.replace(_OFFSET, _bare_offset, regex=True)
+    if (short := texts.str.extract(_SHORT_YEAR))[0].notna().any():
+        texts = texts.mask(short[0].notna(), short[0] + _with_century(short[1]) + short[2])
     if re.match(r"\d\d[A-Za-z]{3}\d{4}:", texts.iloc[0]):  # SAS's 01JAN2024:10:00:00
         texts = texts.str.replace(":", " ", n=1)
     if re.search(rf"{_DOTTED_END}| \d\d?\.\d\d$", texts.iloc[0]):
@@ -249,7 +324,7 @@ def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.S
     if texts.iloc[0].endswith("]"):  # Java's +01:00[Europe/Paris]
         texts = texts.str.replace(r"\[[\w/]+\]$", "", regex=True)
     if re.search(_ZONE_NAME, texts.iloc[0]):
-        texts = _with_offsets(texts)
+        texts = _with_offsets(texts, where)
     zoned = texts.str.fullmatch(_ZONED).to_numpy()
     if zoned.any() and not zoned.all():
         i, j = int(zoned.argmin()), int(zoned.argmax())
@@ -302,10 +377,7 @@ def _possible_orders(parts: pd.DataFrame) -> list[str]:
 
 def _as_iso(parts: pd.DataFrame, order: str) -> pd.Series:
     year, month, day = (parts[(0, 2, 3)[order.index(unit)]].fillna("") for unit in "ymd")
-    year = year.str.zfill(2)
-    # Two-digit years follow POSIX: 69 to 99 are in the 1900s.
-    year = year.mask(year.str.len() == 2, ("19" + year).where(year >= "69", "20" + year))
-    date = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2)
+    date = _with_century(year) + "-" + month.str.zfill(2) + "-" + day.str.zfill(2)
     # Left in, a month above 12 would be swapped with the day by the lenient parser.
     return (date + (" " + parts[4]).fillna("")).where(month.str.zfill(2) <= "12")
 

@@ -12,7 +12,7 @@ from mask_torch.io.tables.guess.names import NUMBERED, is_index, stem_of
 from mask_torch.io.tables.long import channel_names, read_steps
 from mask_torch.io.tables.roles import Roles
 from mask_torch.io.tables.table import Table
-from mask_torch.io.tables.times import CLOCK, MONTHS, STOPWATCH, ZONED, time_keys
+from mask_torch.io.tables.times import ZONED, Times, time_keys
 from mask_torch.sequences.data import SequenceData, listing, quote
 
 
@@ -72,6 +72,7 @@ def _arrange(
     names = table.names
     names = [names[j] for j in columns]
     stems = [stem_of(name) for name in names]
+    stems = [""] * len(names) if options.time_format and table.header else stems
     as_written = np.arange(len(columns), dtype=np.int64)[:, None]
     if 2 * stems.count(None) >= len(stems) or "" in names:
         return as_written, None, None, ""
@@ -97,10 +98,9 @@ def _arrange(
         return f"the header of column {columns[i] + 1}"
 
     if set(sizes) == {""}:
-        keys, kind = time_keys(
-            pd.Series(names), where, decimal=table.decimal, date_order=options.date_order
-        )
-        if kind in (CLOCK, STOPWATCH, MONTHS) and len(set(names)) == len(names):
+        keys, kind = time_keys(pd.Series(names), where, options, table.decimal)
+        kept = Times(keys, keys, kind).cyclic or options.falls == "keep"
+        if kept and len(set(names)) == len(names):
             return as_written, None, keys, kind  # they may pass midnight
     else:
         kind = ""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mask_torch.io.options import ReadOptions
+from mask_torch.io.tables.guess.calendar import read_times
 from mask_torch.io.tables.guess.hints import id_hint, variable_hint
 from mask_torch.io.tables.guess.names import (
     COUNTER,
@@ -19,7 +20,6 @@ from mask_torch.io.tables.guess.names import (
     proposed,
     role_of,
 )
-from mask_torch.io.tables.guess.order import read_times
 from mask_torch.io.tables.guess.time import guess_time
 from mask_torch.io.tables.roles import Roles, given_roles
 from mask_torch.io.tables.steps import changes

@@ -9,8 +9,9 @@ import pandas as pd
 from mask_torch.io.base.assemble import folded
 from mask_torch.io.base.numbers import is_missing, is_number
 from mask_torch.io.options import ReadOptions
+from mask_torch.io.tables.guess.calendar import read_times
 from mask_torch.io.tables.guess.names import VALUE, VARIABLE, calendar_parts, plain, role_of
-from mask_torch.io.tables.guess.order import KEPT, as_summer_ends, read_times, word_on_falls
+from mask_torch.io.tables.guess.order import KEPT, word_on_falls
 from mask_torch.io.tables.roles import Roles
 from mask_torch.io.tables.steps import changes
 from mask_torch.io.tables.table import MisfitError, Table
@@ -200,8 +201,9 @@ def _for_repeats(head: Table, roles: Roles, options: ReadOptions) -> str:
     apart = "if these are different sequences, name the columns that tell them apart with --id"
     said = word_on_falls(head, roles.time, series, replace(options, repeats="keep"))
     again = times.keys[head.frame.duplicated(keys).to_numpy()]
-    summer = again.dtype.kind == "M" and len(again) and as_summer_ends(again).all()
-    if said.endswith(KEPT) or (summer and (pd.DatetimeIndex(again).hour > 0).any()):
+    dates = pd.DatetimeIndex(again if again.dtype.kind == "M" else [])
+    summer = len(dates) and (dates.hour.isin([1, 2, 3]) & (dates.dayofweek == 6)).all()
+    if said.endswith(KEPT) or summer:
         return (
             "if the clock starts again there, as at midnight or when summer time ends, keep the "
             f"order of recording with --repeats keep; {apart}"
@@ -211,7 +213,8 @@ def _for_repeats(head: Table, roles: Roles, options: ReadOptions) -> str:
         return f'if {head.title(roles.time[0])} is no time but a channel, use --time ""; {apart}'
     if 0 < 3 * (steps < 0).sum() <= len(steps):
         return (
-            f"if the time starts again there, keep the order of the rows with {times.without}; "
+            "if the time starts again there, keep the order of the rows with --repeats keep "
+            "--falls keep; "
             f"{apart}; if the row is a correction, use --repeats last"
         )
     return (

@@ -1,167 +1,148 @@
-"""The order of the steps. Where a time only seems to fall, the order of recording stands."""
+"""The one rule for times that fall.
 
-from collections.abc import Iterator
-from typing import NamedTuple
+Rows that look like an order of recording keep it if sorting would scramble them, or are refused
+if either order may be right. All other rows are sorted. The rule knows no clock's period: it
+compares the gaps between the rows as written with the gaps between them when sorted.
+"""
+
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from mask_torch.io.options import ReadOptions
-from mask_torch.io.tables.guess.names import CALENDAR, calendar_parts
+from mask_torch.io.tables.guess.calendar import read_times
 from mask_torch.io.tables.steps import changes
 from mask_torch.io.tables.table import Table
-from mask_torch.io.tables.times import CLOCK, MONTHS, STOPWATCH, ZONED, Where, time_keys
+from mask_torch.io.tables.times import CLOCK, Times, Where
 
-_HOUR = 3600
 KEPT = "the rows keep their order of recording"
-_SECONDS = {"doy": 86400, "day": 86400, "hour": _HOUR, "minute": 60, "second": 1, "ms": 1e-3}
-# What a count may start again after, by its name; any other may be a clock or a register.
-_CYCLES = {"quarter": (4,), "month": (12,), "week": (53,), "doy": (366,), "day": (7, 31, 366)}
-_CYCLES |= {"hour": (24, 2400), "minute": (60,), "second": (60, 86400), "ms": (1000, 2**16, 2**32)}
-# Dates as numbers, other than those that `time_keys` reads, by the factor that makes them whole;
-# and their fields from the coarsest.
-_NUMBERED_DATES = {
-    1: ("my", "dm", "dmyH", "mdyH", "dmyHM", "mdyHM", "dmyHMS", "mdyHMS"),
-    100: ("dm", "md"),
-    10_000: ("my",),
-}
-_FIELDS = {"y": (1900, 2100), "m": (1, 12), "d": (1, 31), "H": (0, 24), "M": (0, 59), "S": (0, 59)}
-_ANY_CYCLE = (24, 60, 2400, 3600, 2**16, 86400, 240_000, 604_800, 86_400_000, 2**32)
+_HOUR = 3600.0
 
 
-class Times(NamedTuple):
-    keys: np.ndarray  # (rows,): they sort the rows of one sequence
-    values: np.ndarray | None  # (rows,), or None if several columns add up to no single time
-    kind: str
-    phrase: str = ""
-    part: str = ""  # the coarsest, as a key of CALENDAR, or ""
-    without: str = '--time ""'  # the options that keep the order of the rows
+class _Written:
+    """The times of each recording in the order of its rows, turned so that they mostly rise."""
 
+    def __init__(self, times: Times, groups: np.ndarray) -> None:
+        self.rows = np.argsort(groups, kind="stable")
+        self.groups, keys = groups[self.rows], times.keys[self.rows]
+        self.dated, self.cyclic = keys.dtype.kind == "M", times.cyclic
+        unit = np.timedelta64(1, "s") if keys.dtype.kind in "mM" else 1
+        self.within = np.diff(self.groups) == 0
+        values = (keys - keys.min()) / unit
+        steps = np.where(self.within, np.diff(values), np.nan)
+        # A time restarts if it drops to near zero, or if its last part does: the fraction of
+        # "2024.9", or an hour that may lack its "am" or "pm".
+        shown = (keys - np.zeros(1, keys.dtype)) / unit
+        last = shown % (24 * _HOUR if self.dated else 1)
+        twelve = self.dated and bool(((last >= _HOUR) & (last < 13 * _HOUR)).all())
+        self.restarts, self.cyclic = np.zeros(len(steps), dtype=bool), self.cyclic or twelve
+        for own in (shown, last) if twelve or np.ptp(shown // 1) == 0 else (shown,):
+            low, high = np.minimum(own[1:], own[:-1]), np.maximum(own[1:], own[:-1])
+            self.restarts |= (low >= 0) & (3 * low <= high) & np.isclose(high - low, abs(steps))
+        self.overnight = (times.kind == CLOCK) & (abs(steps) >= 16 * _HOUR)
+        votes = np.nansum(np.sign(steps) * np.where(self.overnight, -0.5, 1))
+        self.sign = -1 if votes < 0 else 1
+        self.values, self.steps = self.sign * values, self.sign * steps
+        self.falls = self.steps < 0
 
-def read_times(table: Table, columns: list[int], options: ReadOptions) -> Times:
-    """Sort by the first of `columns`, then the next; parts of a date go from the coarsest."""
-    parts = calendar_parts(table.names[j] for j in columns)
-    if all(parts) and len(set(parts)) == len(parts):
-        order = sorted(range(len(parts)), key=lambda k: list(CALENDAR).index(parts[k]))
-        columns, parts = [columns[k] for k in order], [parts[k] for k in order]
-    found: list[tuple[np.ndarray, str]] = []
-    for j, part in zip(columns, parts, strict=True):
-        after_date = bool(found) and found[-1][0].dtype.kind == "M"
-        own, kind = time_keys(
-            table.frame[j],
-            table.where(j),
-            decimal=table.decimal,
-            date_order=options.date_order,
-            part="clock" if after_date else part,
+    def verdict(self) -> tuple[str, np.ndarray]:
+        """Whether to "sort", "keep" or "ask", and the steps at which the time starts again."""
+        steps, falls, restarts = self.steps, self.falls, self.restarts
+        rises, depths, usual = steps[steps > 0], -steps[falls], _usual(steps, self.groups)
+        moves, longest = len(rises) + len(depths), rises.max(initial=0)
+        steady = len(rises) > 1 and 2 * _uneven(rises, usual[steps > 0]) < len(rises)
+        few = 3 * len(depths) <= moves
+        recorded = (
+            # Shuffled rows fall half of the time, with a variance of (moves + 2) / 12.
+            (few and moves / 2 - len(depths) >= 2 * np.sqrt((moves + 2) / 12))
+            or (few and steady and (self.dated or restarts[falls].all()))
+            or (self.overnight | (restarts & (steps < -10 * longest)))[falls].all()
         )
-        if part == "year" and len(columns) > 1 and kind == "numbers" and own.max() < 100:
-            own = own + np.where(own < 69, 2000, 1900) if own.max() >= 69 else own + 2000
-        found.append((own, kind))
-    phrases = (f"{table.title(j)} ({kind})" for j, (_, kind) in zip(columns, found, strict=True))
-    phrase = f"time {', '.join(phrases)}"
-    without = f'--time "" --ignore {table.choice(columns)}'  # or it would become a channel
-    keys, kind = found[0]
-    if len(found) == 1:
-        return Times(keys, keys, kind, phrase, parts[0], without)
-    for own, _ in found[1:]:
-        major, minor = (pd.factorize(each, sort=True)[0].astype(np.int64) for each in (keys, own))
-        keys = major * (minor.max() + 1) + minor
-    total = _added([own for own, _ in found], parts)
-    if (
-        total is None
-        or (pd.factorize(total, sort=True)[0] != pd.factorize(keys, sort=True)[0]).any()
-    ):
-        return Times(keys, None, "ranks", phrase, "", without)
-    kind = "dates" if total.dtype.kind == "M" else CLOCK if parts[0] == "hour" else "durations"
-    return Times(total, total, kind, phrase, "", without)
+        before, after = np.r_[np.nan, steps[:-1]], np.r_[steps[1:], np.nan]
+        lone = falls & ~(before < 0) & ~(after < 0)
+        if self.cyclic and recorded and (wraps := lone & (restarts | self.overnight)).any():
+            return "keep", wraps | (lone & (steps < -depths.max() / 2))
+
+        order = np.lexsort((self.values, self.groups))
+        gaps = np.where(self.within, np.diff(self.values[order]), np.nan)
+        if _uneven(gaps, _usual(gaps, self.groups)) <= steady * _uneven(steps, usual):
+            return "sort", falls  # sorting fills the holes that the rows left
+        apart = np.nanmax(gaps) > (1.5 if steady else 5) * longest
+        # A row that is merely out of place leaves a long step beside the fall, or comes last.
+        stray = np.fmax(before, after) > np.maximum(-steps, 1.25 * usual)
+        stray |= np.isnan(after) & (not apart)
+        alike = np.isclose(depths, np.median(depths), rtol=0.25).mean() > 0.8
+        if alike and len(depths) > 2 and lone[falls].all():  # unless that happens in every cycle
+            recorded, stray = True, ~falls
+        if not recorded or not (wraps := lone & ~stray).any():
+            return "sort", falls
+
+        crowded = (gaps < 0.85 * usual).sum() > (~(steps < 0) & (steps < 0.85 * usual)).sum()
+        counter = not self.dated and restarts[wraps].all()
+        if (steady and few and (crowded or counter)) or (counter and apart):
+            return "keep", wraps
+        # Whole blocks of rows may be out of place, such as the exports of different days.
+        blocks = (
+            few and ((np.diff(order) != 1) & self.within).sum() <= 4 * len(depths) - wraps.sum()
+        )
+        days = self.dated and depths.min() >= 12 * _HOUR and np.nanmax(gaps) <= 10 * rises.sum()
+        return "sort" if blocks and (days or not (steady or apart)) else "ask", wraps
 
 
-def _added(columns: list[np.ndarray], parts: list[str]) -> np.ndarray | None:
-    """A date, or a year and month, plus days, hours and so on."""
-    named = dict(zip(parts, columns, strict=True))
-    total = np.zeros(len(columns[0]), dtype="m8[us]")
-    for k, (own, part) in enumerate(zip(columns, parts, strict=True)):
-        counts = own.dtype.kind in "iuf" and np.abs(own).max() < 10**5
-        if own.dtype.kind == "m" or (own.dtype.kind == "M" and k == 0):
-            total = total + own
-        elif counts and part == "year" and k == 0:
-            months = 12 * (own.astype(np.int64) - 1970) + named.get("month", 1) - 1
-            if months.dtype.kind not in "iuf" or np.abs(months).max() > 12 * 250:
-                return None
-            total = total + months.astype(np.int64).astype("M8[M]").astype("M8[us]")
-        elif counts and part in _SECONDS:
-            first = part in ("day", "doy") and "year" in named
-            total = total + (1e6 * _SECONDS[part] * (own.astype(float) - first)).round().astype(
-                "m8[us]"
-            )
-        elif not (counts and part == "month" and parts[0] == "year"):
-            return None
-    return total
+def _usual(steps: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each step, the median rise of its recording."""
+    return pd.Series(steps).where(steps > 0).groupby(groups[1:]).transform("median").to_numpy()
+
+
+def _uneven(steps: np.ndarray, usual: np.ndarray) -> int:
+    return int(np.count_nonzero((steps >= 0) & (np.abs(steps - usual) > 0.15 * usual)))
 
 
 def recorded_order(
-    times: Times, groups: np.ndarray, repeats: str | None, where: Where, warnings: list[str]
+    times: Times, groups: np.ndarray, options: ReadOptions, where: Where, warnings: list[str]
 ) -> Times:
-    """Let the keys run on where the time starts again: at midnight, or as summer time ends.
-
-    That takes rows which are otherwise in order, oldest or newest first. Where rows that are
-    nearly in order get sorted, a warning says so.
-    """
-    keys, second = times.keys, 1
-    if keys.dtype.kind in "mM":
-        second = {"ms": 10**3, "us": 10**6, "ns": 10**9}.get(np.datetime_data(keys.dtype)[0], 1)
-        keys = keys.view(np.int64)
-    keys = keys.astype(np.float64 if keys.dtype.kind in "fu" else np.int64, copy=False)
-    sample = changes(groups[:100_000], keys[:100_000])
-    shuffled = len(sample) > 1000 and min((sample < 0).mean(), (sample > 0).mean()) > 0.4
-    if shuffled or times.kind.startswith(ZONED):
+    """Give `times` the keys that order the rows of each of the recordings in `groups`."""
+    keys = times.keys.view(np.int64) if times.keys.dtype.kind in "mM" else times.keys
+    keys = keys.astype(np.int64) if keys.dtype.kind == "u" else keys
+    sample = np.sign(changes(groups[:100_000], keys[:100_000]))
+    # Shuffled rows fall half of the time, and fall twice running once in six steps.
+    twice = (sample[1:] + sample[:-1]) / 2
+    shuffled = len(sample) > 1000 and min((twice == 1).mean(), (twice == -1).mean()) > 0.14
+    if options.falls == "sort" or (shuffled and not options.falls):
         return times
-    rows = np.argsort(groups, kind="stable")
-    within = np.diff(groups[rows]) == 0
-    steps = np.diff(keys[rows]) * within
-    if not (steps < 0).any():
+    if changes(groups, keys).min(initial=0) >= 0:
         return times
-
-    for spelled in _as_calendar(keys) if times.kind == "numbers" else ():
-        if (np.diff(spelled[rows])[within] > 0).all() and (steps > 0).any():
-            warnings.append(
-                f"{where(int(rows[1:][steps < 0].min()))}: the time falls as a number but rises "
-                f"as a date; {KEPT}"
-            )
-            return times._replace(keys=spelled)
-    few = 3 * (steps < 0).sum() <= within.sum()
-    if times.keys.dtype.kind == "M":
-        cycles = [] if repeats in ("mean", "first", "last") else [(_HOUR * second, 0.0)]
+    written = _Written(times, groups)
+    rows, wraps, sign = written.rows, written.falls, written.sign
+    if options.falls == "keep":
+        wraps, sign = sign * written.steps < 0, 1
+    elif sign < 0 and not wraps.any() and options.repeats == "keep" and not options.variable:
+        wraps = written.steps == 0  # the newest row is first, also among those of one time
     else:
-        cycles = _cycles(times, keys, second, few)
-        if not times.part or times.part == "time":  # two runs from 0 to 59 may be two sequences
-            repeated = pd.MultiIndex.from_arrays([groups, keys]).has_duplicates
-            cycles = [] if times.kind == "numbers" and repeated and repeats != "keep" else cycles
-    for period, least in cycles:
-        jumps = within & (np.abs(steps) >= least * period) & (np.abs(steps) < period)
-        ordinary = steps[~jumps] if least else steps
-        forward = 1 if (ordinary < 0).sum() <= (ordinary > 0).sum() else -1
-        if times.keys.dtype.kind == "M":
-            jumps &= forward * steps <= 0
-            jumps[jumps] = as_summer_ends(times.keys[rows[1:][jumps]], repeats == "keep")
-        back = forward * steps < 0
-        wraps = jumps & (back | ((steps == 0) & (repeats == "keep")))
-        if wraps.any() and (back & ~wraps).sum() <= 0.1 * within.sum():
-            laps = np.r_[0, np.cumsum(wraps, dtype=np.int64)]
-            laps -= np.maximum.accumulate(laps * np.r_[True, ~within])
-            unwound = np.empty_like(keys)
-            unwound[rows] = keys[rows] + forward * period * laps
-            warnings.append(
-                f"{where(int(rows[1:][wraps].min()))}: the time falls, and is taken to start "
-                f"again there, as a clock does; {KEPT}"
-            )
-            return times._replace(keys=unwound)
-    if few or (times.kind in (CLOCK, STOPWATCH, MONTHS) and (steps > 0).any()):
-        warnings.append(
-            f"{where(int(rows[1:][steps < 0].min()))}: the time falls, and the rows are sorted "
-            f"by it; if they are in their order of recording, keep that with {times.without}"
-        )
-    return times
+        if not written.cyclic and options.repeats != "keep":  # --repeats settles those rows
+            again = pd.MultiIndex.from_arrays([written.groups, written.values]).duplicated()
+            hour = np.r_[0, written.steps[:-1]] - written.steps == _HOUR  # as summer time ends
+            written.falls = wraps & (~again[1:] | hour & (written.dated and not options.repeats))
+        both_ways = np.intersect1d(written.groups[1:][wraps], written.groups[1:][written.steps > 0])
+        if not written.falls.any() or not (len(both_ways) or written.overnight[wraps].all()):
+            return times
+        verdict, wraps = written.verdict()
+        falls = f"{where(int(rows[1:][wraps].min()))}: the time falls"
+        keep = "if the rows are in their order of recording, use --falls keep"
+        sort = "if the times are right, use --falls sort"
+        if verdict == "ask":
+            raise ValueError(f"{falls}; {keep}; {sort}")
+        if verdict == "sort":
+            if 3 * wraps.sum() <= written.within.sum() or times.cyclic:
+                warnings.append(f"{falls}, and the rows are sorted by it; {keep}")
+            return times
+        warnings.append(f"{falls}; {sort}; without it, {KEPT}")
+    laps = np.r_[0, np.cumsum(wraps, dtype=np.int64)]
+    laps -= np.maximum.accumulate(laps * np.r_[True, ~written.within])
+    keys = pd.factorize(times.keys, sort=True)[0].astype(np.int64)
+    keys[rows] += sign * laps * (keys.max() + 1)
+    return times._replace(keys=keys)
 
 
 def word_on_falls(
@@ -169,60 +150,7 @@ def word_on_falls(
 ) -> str:
     """What `recorded_order` would say of this time. It ends in `KEPT` if no row is moved."""
     said: list[str] = []
-    recorded_order(read_times(table, columns, options), groups, options.repeats, str, said)
+    times = read_times(table, columns, options)
+    with suppress(ValueError):
+        recorded_order(times, groups, options, str, said)
     return "".join(said)
-
-
-def _as_calendar(keys: np.ndarray) -> Iterator[np.ndarray]:
-    """Keys for each way in which all the numbers spell dates, as 31.01 and 01.2024 do."""
-    if not 1 < keys.min() <= keys.max() < 10**14:
-        return
-    for scale, forms in _NUMBERED_DATES.items():
-        numbers = keys * scale
-        if np.abs(numbers - numbers.round()).max() < 1e-6:
-            yield from _in_forms(numbers, forms)
-            return
-
-
-def _in_forms(numbers: np.ndarray, forms: tuple[str, ...]) -> Iterator[np.ndarray]:
-    for form in forms:
-        rest, fields = numbers.round().astype(np.int64), {}
-        for unit in reversed(form):
-            low, high = _FIELDS[unit]
-            rest, fields[unit] = np.divmod(rest, 10 ** len(str(high)))
-            if fields[unit].min() < low or fields[unit].max() > high:
-                break
-        else:
-            if not rest.any():
-                spelled = np.zeros(len(numbers), dtype=np.int64)
-                for unit in (unit for unit in _FIELDS if unit in form):
-                    spelled = 100 * spelled + fields[unit]
-                yield spelled
-
-
-def _cycles(times: Times, keys: np.ndarray, second: int, few: bool) -> list[tuple[int, float]]:
-    """The periods that the time may have, each with the least share of it that a fall must be."""
-    low, high = keys.min(), keys.max()
-    if times.kind in (CLOCK, STOPWATCH):
-        hours = [1] if times.kind == STOPWATCH else [24, 60]  # "59:58" may be minutes and seconds
-        hours = [12] if _HOUR * second <= low and high < 13 * _HOUR * second else hours
-        spans = [n * _HOUR * second for n in hours if n == 12 or high <= n * _HOUR * second]
-        return [(span, 1 / 4 if few else 2 / 3) for span in spans[:1]]
-    part = "month" if times.kind == MONTHS else times.part
-    if low < 0 or (times.kind != "numbers" and part not in _CYCLES) or times.keys.dtype.kind == "m":
-        return []
-    least = 2 / 3 if part in ("hour", "month") else 3 / 4 if part in _CYCLES else 0.95
-    return [(period, least) for period in _CYCLES.get(part, _ANY_CYCLE) if high <= period]
-
-
-def as_summer_ends(instants: np.ndarray, any_day: bool = False) -> np.ndarray:
-    """Clocks go back in a weekend's night of the northern or the southern autumn.
-
-    A file of one night does not show whether its day or its month comes first, so both count.
-    """
-    dates = pd.DatetimeIndex(instants)
-    turned = pd.DataFrame({"year": dates.year, "month": dates.day, "day": dates.month})
-    fits = np.full(len(dates), any_day)
-    for days in (dates, pd.DatetimeIndex(pd.to_datetime(turned, errors="coerce"))):
-        fits |= (days.dayofweek >= 5) & days.month.isin([2, 3, 4, 9, 10, 11])
-    return fits & ((dates.hour <= 3) | (dates.hour == 23))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mask_torch.io.options import ReadOptions
+from mask_torch.io.tables.guess.calendar import read_times
 from mask_torch.io.tables.guess.names import (
     CALENDAR,
     calendar_parts,
@@ -12,7 +13,7 @@ from mask_torch.io.tables.guess.names import (
     proposed,
     role_of,
 )
-from mask_torch.io.tables.guess.order import KEPT, read_times, word_on_falls
+from mask_torch.io.tables.guess.order import KEPT, word_on_falls
 from mask_torch.io.tables.roles import Roles
 from mask_torch.io.tables.steps import changes
 from mask_torch.io.tables.table import Table
@@ -138,7 +139,7 @@ def _ranks(head: Table, columns: list[int], options: ReadOptions) -> np.ndarray:
 def _fits(head: Table, j: int, keys: list[int], options: ReadOptions, warnings: list[str]) -> bool:
     """Whether column j behaves like a time. The surer its name, the less that takes."""
     values, name, title = head.floats(j), head.names[j], head.title(j)
-    if values is None or are_dates(head.frame[j], options.date_order):
+    if values is None or options.time_format or are_dates(head.frame[j], options.date_order):
         return True
     measured, rank = may_be_measured(name), role_of(name)[1]
     if not np.isfinite(values).all():

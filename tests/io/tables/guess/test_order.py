@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.io.helpers import read_text, values
+from tests.io.helpers import read, read_text, values
+from tests.io.test_cases import FOLDER
 
 
 def table(header, times, order):
@@ -87,3 +88,73 @@ def test_shuffled_times_of_one_day_are_sorted(tmp_path):
     data = read_text(tmp_path, table("time", times, order))
     assert in_order(data)
     assert "the rows are sorted" in data.warnings[0]
+
+
+@pytest.mark.parametrize("name", ["restart_interleaved", "mmdd", "h12_date", "spelled"])
+def test_rows_in_their_order_of_recording_are_not_scrambled(name):
+    assert all(own == sorted(own) for own in values(read(FOLDER / "times" / f"{name}.csv")))
+
+
+@pytest.mark.parametrize("name", ["restart_rtc", "h12_sparse"])
+def test_where_either_order_may_be_right_the_user_chooses(name):
+    path = FOLDER / "times" / f"{name}.csv"
+    with pytest.raises(ValueError, match=r"line \d: the time falls.*--falls keep.*--falls sort"):
+        read(path)
+    assert all(own == sorted(own) for own in values(read(path, falls="keep")))
+    assert all((own[1:] > own[:-1]).all() for own in read(path, falls="sort").times)
+
+
+@pytest.mark.parametrize("even", [True, False])
+@pytest.mark.parametrize(
+    "order",
+    [
+        np.random.default_rng(0).permutation(40),
+        np.arange(40)[::-1],
+        np.r_[0:12, 13:40, 12],
+        np.r_[20:40, 0:20],
+        np.argsort(np.arange(40) + np.random.default_rng(0).normal(0, 0.8, 40)),
+    ],
+    ids=["shuffled", "newest first", "a late row", "two exports", "jitter"],
+)
+def test_rows_that_are_out_of_place_are_sorted(tmp_path, order, even):
+    gaps = np.full(40, 60) if even else np.random.default_rng(1).integers(1, 200, 40)
+    for times in (gaps.cumsum(), np.datetime64("2024-03-05T14:00:00") + gaps.cumsum()):
+        assert in_order(read_text(tmp_path, table("time", times, order)))
+
+
+@pytest.mark.parametrize(
+    ("times", "instants"),
+    [
+        ("2024-03-31 01:00 UTC+01:00|2024-03-31 03:00 UTC+02:00", "2024-03-31T00|2024-03-31T01"),
+        ("31 Mar 2024 05:30 GMT+5:30|31 Mar 2024 01:00 UTC-3", "2024-03-31T00|2024-03-31T04"),
+        ("2024-01-01 12:00 EST|2024-01-01 13:00 EST", "2024-01-01T17|2024-01-01T18"),
+        ("2024-01-01 12:00 IST|2024-01-01 13:00 IST", "2024-01-01T12|2024-01-01T13"),
+        ("2024-01-01 12:00 CST|2024-01-01 13:00 CST", "2024-01-01T12|2024-01-01T13"),
+        ("01-Jan-68|01-Jan-76", "1968-01-01|1976-01-01"),
+        ("13/01/99|13/01/00", "1999-01-13|2000-01-13"),
+    ],
+)
+def test_zones_and_centuries(tmp_path, times, instants):
+    data = read_text(tmp_path, table("time", times.split("|"), (1, 0)))
+    np.testing.assert_array_equal(data.times[0], np.array(instants.split("|"), dtype="M8[s]"))
+
+
+def test_an_uncertain_zone_beside_another_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"line 2.*'IST' does not name one time zone"):
+        read_text(tmp_path, table("time", ["2024-01-01 12:00 IST", "2024-01-01 13:00 CET"], (0, 1)))
+
+
+@pytest.mark.parametrize(
+    ("header", "times", "form"),
+    [
+        ("time", "2023/365 23h|2024/001 01h|2024/060 00h", "%Y/%j %Hh"),
+        ("date", "0131|0229|0301", "%m%d"),
+        ("date", "311268|010169|020169", "%d%m%y"),
+        ("date,time", "31x12x2023,2300|01x01x2024,0100|01x01x2024,0900", "%dx%mx%Y %H%M"),
+    ],
+)
+def test_a_time_format(tmp_path, header, times, form):
+    text = table(header, times.split("|"), (2, 0, 1))
+    assert in_order(read_text(tmp_path, text, time_format=form))
+    with pytest.raises(ValueError, match=r"line 2.*does not fit --time-format '%H:%M'"):
+        read_text(tmp_path, text, time_format="%H:%M")
