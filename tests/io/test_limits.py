@@ -1,11 +1,15 @@
+import gzip
 import io
+import shutil
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from mask_torch.io.base import limits
-from tests.io.helpers import read, read_text
+from mask_torch.io.parts import sources
+from tests.io.helpers import read, read_text, values, write_all
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".ts", ".jsonl", ".npy", ".xlsx", ".parquet"])
@@ -53,3 +57,33 @@ def test_an_endless_line(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_LINE", 50)
     with pytest.raises(ValueError, match="a line exceeds the limit"):
         read_text(tmp_path, "1," * 30)
+
+
+def test_lines_are_counted_before_any_is_parsed(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROWS", 100)
+    with pytest.raises(ValueError, match="more lines than the limit"):
+        read_text(tmp_path, gzip.compress(b"x\n" + b"oops\n" * 100), "a.csv.gz")
+
+
+@pytest.mark.parametrize("write", ["to_parquet", "to_feather"])
+def test_rows_are_counted_before_any_is_read(tmp_path, monkeypatch, write):
+    pytest.importorskip("pyarrow")
+    monkeypatch.setattr(limits, "MAX_ROWS", 100)
+    getattr(pd.DataFrame({"x": np.zeros(101)}), write)(path := tmp_path / f"a.{write[3:]}")
+    with pytest.raises(ValueError, match="more rows than the limit"):
+        read(path)
+
+
+def test_a_dataset_that_only_declares_its_steps(tmp_path):
+    with pytest.importorskip("h5py").File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", (400_000_000,), "f8")
+    with pytest.raises(ValueError, match="400,000,000 steps, and the limit is"):
+        read(tmp_path / "a.h5")
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_large_members_are_read_as_they_unpack(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(sources, "_HELD", 1)
+    write_all(tmp_path / "in", {"a.csv": "x\n1\n2", "b.csv": "x\n3\n4\n5"})
+    data = read(shutil.make_archive(tmp_path / "a", kind, tmp_path / "in"))
+    assert values(data) == [[1, 2], [3, 4, 5]]

@@ -4,8 +4,11 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mask_torch.io.base.columns import find
 from mask_torch.io.base.limits import check_shape
@@ -14,6 +17,8 @@ from mask_torch.io.options import ReadOptions
 from mask_torch.sequences.data import SequenceData, count, is_numeric, listing, quote
 
 _TOTALS = ("total", "totals", "grand total", "sum")
+# A code such as "007" or "1.10" is none of these.
+_PLAIN = re.compile(r"[-+]?((0|[1-9]\d*)([.,](0+|\d*[1-9]))?|\d\.\d+[eE][-+]\d\d)")
 # What loggers and archives write for a missing value.
 _CODE = re.compile(
     r"-?(9{2,}(\.\d+)?|8{3,}|7{3,}|6999|7999|9998|3276[78]|65535|[\d.]+e\+[23]\d)"
@@ -151,6 +156,11 @@ def absent_channel(data: SequenceData) -> str | None:
 
 def with_cautions(data: SequenceData, options: ReadOptions) -> SequenceData:
     """Add the warnings that concern the input as a whole."""
+    if data.label_kind != "target":
+        data.labels, data.groups = (_one_spelling(c, data) for c in (data.labels, data.groups))
+    if data.step_labels:
+        cuts = np.cumsum([len(own) for own in data.step_labels[:-1]], dtype=np.int64)
+        data.step_labels = np.split(_one_spelling(np.concatenate(data.step_labels), data), cuts)
     expected = options.layout or options.step_labels or options.cut or options.id is not None
     if len(data.ids) == 1 and not expected:
         data.warnings.append(
@@ -175,6 +185,18 @@ def with_cautions(data: SequenceData, options: ReadOptions) -> SequenceData:
     if options.variable and (alike := _alike(data.channels, _look)):
         data.warnings.append(f"variables that look alike are kept apart: {listing(alike)}")
     return data
+
+
+def _one_spelling(column: Any, data: SequenceData) -> Any:
+    """Spell the number that one export writes as "1" and the next as "1.0" in one way."""
+    codes, texts = pd.factorize(np.array([] if column is None else column, dtype=object))
+    numbers = {t: Decimal(t.replace(",", ".")) for t in texts if _PLAIN.fullmatch(t)}
+    shortest = {numbers[text]: text for text in sorted(numbers, key=len, reverse=True)}
+    if len(shortest) == len(numbers):
+        return column
+    strays = [text for text, number in numbers.items() if shortest[number] != text]
+    data.warnings.append(f"read like the same numbers elsewhere in the input: {listing(strays)}")
+    return np.array([shortest[numbers[t]] if t in numbers else t for t in texts], dtype=str)[codes]
 
 
 def _alike(names: list[str], look: Callable[[str], object]) -> list[str]:
@@ -211,7 +233,7 @@ def folded(text: str) -> str:
 
 
 def _look(label: str) -> str | float:
-    """The same for "Walk" and "walk", and for "1" and "1.0"."""
+    """The same for "Walk" and "walk", and for "1" and "01"."""
     try:
         return float(label)
     except ValueError:

@@ -1,6 +1,8 @@
 """Sizes beyond which an input is refused, before it is parsed where the format allows."""
 
+import math
 import zipfile
+from collections.abc import Collection, Sequence
 
 from mask_torch.io.base.libraries import unreadable
 from mask_torch.io.base.source import Source
@@ -10,6 +12,7 @@ MAX_UNPACKED = 2 * 2**30
 MAX_MEMBERS = 1_000_000
 MAX_LINE = 2**28
 MAX_STEPS = 100_000_000
+MAX_ROWS = MAX_STEPS + 1_000  # with room for a header
 MAX_SAMPLES = 2**29  # three hours of audio at 48 kHz
 MAX_CHANNELS = 20_000
 MAX_COLUMNS = 100_000
@@ -47,6 +50,17 @@ def check_columns(columns: int) -> None:
         raise ValueError(
             f"a row has {columns:,} cells, and the limit is {MAX_COLUMNS:,}; use a long table"
         )
+
+
+def check_rows(rows: int, what: str = "rows") -> None:
+    if rows > MAX_ROWS:
+        raise ValueError(f"has more {what} than the limit of {MAX_STEPS:,} steps; split the file")
+
+
+def check_arrays(shapes: Collection[Sequence[int]]) -> None:
+    """Apply the limits to the shapes that a file declares, before any values are read."""
+    check_shape(max((side for shape in shapes for side in shape), default=0), 0)
+    check_bytes(8 * sum(map(math.prod, shapes)))
 
 
 def check_shape(steps: int, channels: int) -> None:

@@ -12,7 +12,7 @@ from mask_torch.io.formats.arff import read_arff, read_tsf
 from mask_torch.io.formats.arrow import read_arrow, read_parquet
 from mask_torch.io.formats.audio import read_audio
 from mask_torch.io.formats.excel import read_excel
-from mask_torch.io.formats.fasta import read_fasta
+from mask_torch.io.formats.fasta import SUFFIXES, read_fasta
 from mask_torch.io.formats.hdf5 import read_hdf5
 from mask_torch.io.formats.jsonl import read_jsonl
 from mask_torch.io.formats.matlab import read_mat
@@ -26,25 +26,24 @@ from mask_torch.sequences.data import SequenceData
 Content = Table | dict[str, Table] | SequenceData
 Reader = Callable[[Source, ReadOptions], Content]
 
-READERS: dict[str, Reader] = {
-    **dict.fromkeys(
-        (".csv", ".tsv", ".psv", ".tab", ".txt", ".dat", ".data"), read_words_or_numbers
-    ),
+DELIMITED = (".csv", ".tsv", ".psv", ".tab", ".txt", ".dat", ".data")
+TEXT_READERS: dict[str, Reader] = {
+    **dict.fromkeys(DELIMITED, read_words_or_numbers),
+    ".arff": read_arff,
+    ".tsf": read_tsf,
+    ".ts": read_ts,
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_jsonl),
+    **dict.fromkeys(SUFFIXES, read_fasta),
+}
+READERS: dict[str, Reader] = TEXT_READERS | {
     ".xlsx": read_excel,
     ".xlsm": read_excel,
     **dict.fromkeys((".parquet", ".pq"), read_parquet),
     **dict.fromkeys((".feather", ".arrow", ".arrows", ".ipc"), read_arrow),
-    ".arff": read_arff,
-    ".tsf": read_tsf,
-    ".ts": read_ts,
-    ".jsonl": read_jsonl,
-    ".ndjson": read_jsonl,
-    ".json": read_jsonl,
     ".npy": read_npy,
     ".npz": read_npz,
     ".mat": read_mat,
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), read_hdf5),
     **dict.fromkeys((".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"), read_audio),
     **dict.fromkeys((".m4a", ".aac", ".oga", ".webm", ".caf", ".amr"), read_audio),
-    **dict.fromkeys((".fasta", ".fa", ".faa", ".fna", ".fas"), read_fasta),
 }

@@ -22,6 +22,11 @@ from mask_torch.sequences.data import count, quote
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{|\w+)")
 _CELL = re.compile(rf"""\s*+({_QUOTED}|[^,\t%]*+) *+([,\t]|%.*|$)""")
+_SPARSE_ROW = re.compile(rf"""\{{(?:{_QUOTED}|[^}}'"])*+\}}""")
+# The fields of Java's date patterns, by their letter or by the fewest letters, in `strptime`.
+_DATE_FIELDS = {"yyy": "%Y", "yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d"}
+_DATE_FIELDS |= {"D": "%j", "H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p"}
+_DATE_FIELDS |= {"EEEE": "%A", "E": "%a", "Z": "%z", "X": "%z"}
 _SPARSE_CELL = re.compile(rf"(\d+)\s+({_QUOTED}|[^,}}]+)")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _NUMERIC = ("numeric", "real", "integer")
@@ -34,6 +39,7 @@ class _Attribute:
     name: str
     kind: str  # "{" for a nominal one
     default: str  # what a sparse row leaves unsaid
+    form: str  # a date's, in the codes of `strptime`; "" if it declares none that they can spell
     inner: list["_Attribute"] = field(default_factory=list)
 
 
@@ -41,12 +47,10 @@ def read_arff(source: Source, options: ReadOptions) -> Table:
     """A table, whose last attribute is the class if it is nominal. A relation holds a sequence."""
     lines = _lines(source, options, "%")
     attributes = _header(lines)
-    numbers, rows = [], []
-    for number, line in lines:
-        rows.append(_row(line, attributes, f"line {number}"))
-        numbers.append(number)
-        check_bytes(8 * len(rows) * len(attributes))
-    if not rows:
+    body = dict(lines)
+    check_bytes(8 * len(body) * len(attributes))
+    numbers = list(body)
+    if not (rows := [_row(line, attributes, f"line {number}") for number, line in body.items()]):
         raise ValueError("holds no rows of data")
     columns: list[tuple[str, list | np.ndarray]] = []
     warnings: list[str] = []
@@ -56,6 +60,8 @@ def read_arff(source: Source, options: ReadOptions) -> Table:
         else:
             columns.append((attribute.name, _column(attribute, cells)))
     table = _table(columns, numbers, "ARFF")
+    forms = {own.name: own.form for each in attributes for own in each.inner or [each]}
+    table.time_formats = {j: forms[name] for j, name in enumerate(table.names) if forms.get(name)}
     table.warnings += warnings
     table.declared["label"] = [len(columns) - 1] if attributes[-1].kind == "{" else []
     return table
@@ -106,7 +112,9 @@ def _header(lines: Lines, needed: bool = True) -> list[_Attribute]:
         elif found := _ATTRIBUTE.match(line):
             first = _CELL.match(line.rstrip("}"), found.end())
             default = _unquoted(first[1]) if found[2] == "{" and first else "0"
-            current.append(_Attribute(_unquoted(found[1]), found[2].lower(), default))
+            kind, rest = found[2].lower(), re.match(rf"\s*({_QUOTED}|[^%]*)", line[found.end() :])
+            form = _strptime_form(_unquoted(rest[1])) if kind == "date" and rest else ""
+            current.append(_Attribute(_unquoted(found[1]), kind, default, form))
             check_columns(len(current))
             current = current[-1].inner if current[-1].kind == "relational" else current
         elif tag in ("@attribute", "@data") or not tag.startswith("@"):
@@ -114,10 +122,22 @@ def _header(lines: Lines, needed: bool = True) -> list[_Attribute]:
     raise ValueError("has no @data line; is it cut short?")
 
 
+def _strptime_form(pattern: str) -> str:
+    form = ""
+    for quoted, letters, _, other in re.findall(r"'([^']*)'|(([A-Za-z])\3*)|(.)", pattern):
+        codes = [code for key, code in _DATE_FIELDS.items() if letters.startswith(key)]
+        if letters and not codes:
+            return ""
+        form += codes[0] if codes else (quoted + other).replace("%", "%%")
+    return form
+
+
 def _row(line: str, attributes: list[_Attribute], place: str) -> list[str]:
     if line.startswith("{"):
         cells = [attribute.default for attribute in attributes]
-        for index, cell in _SPARSE_CELL.findall(line):
+        if not (row := _SPARSE_ROW.match(line)):
+            raise ValueError(f"{place}: the row does not end with a brace; is it cut short?")
+        for index, cell in _SPARSE_CELL.findall(row[0]):
             if len(index) > 9 or int(index) >= len(cells):
                 raise ValueError(f"{place}: there is no attribute {quote(index)}")
             cells[int(index)] = _unquoted(cell)
@@ -188,7 +208,11 @@ def _relation(
         blocks = [
             list(map(list, zip(*block, strict=True))) or [[]] * len(inner) for block in blocks
         ]
-    return [(name, [_numbers(block[j]) for block in blocks]) for j, name in enumerate(names)]
+    dates = {own.name for own in inner if own.form}
+    return [
+        (name, [block[j] if name in dates else _numbers(block[j]) for block in blocks])
+        for j, name in enumerate(names)
+    ]
 
 
 def _numbers(cells: list[str]) -> np.ndarray | list[str]:

@@ -20,7 +20,7 @@ from mask_torch.sequences.data import SequenceData, listing, quote
 Arrays = dict[str, np.ndarray]
 
 _HALF = re.compile(r"_?(train|test|val(?!ue))(?:ing|id|idation)?_?")
-_KEYS = {
+KEYS = {
     "values": ("x", "sequences", "data", "values", "series", "signals", "signal"),
     "label": ("y", "labels", "label", "targets", "target", "class", "classes"),
     "id": ("ids", "id", "names", "name"),
@@ -112,7 +112,7 @@ def _find_keys(arrays: Arrays, options: ReadOptions) -> dict[str, str]:
     given = {"values": options.sheet, "label": options.label, "id": options.id}
     given |= {"group": options.group}
     keys: dict[str, str] = {}
-    for role, known in _KEYS.items():
+    for role, known in KEYS.items():
         choice = given.get(role)
         elsewhere = role != "values" and (options.labels or options.name_pattern)
         if choice and choice not in list(arrays) and not elsewhere:
@@ -156,7 +156,7 @@ def _as_columns(arrays: Arrays) -> dict[str, list] | None:
         axes = {len(shape) for each in shapes for shape in each}
         steps = {tuple(shape[:1] for shape in each) for each in shapes}
         # Beside a matrix, a list such as "y" may label the steps.
-        keyed = any(_bare(name) in _KEYS["label"] for name in lists)
+        keyed = any(_bare(name) in KEYS["label"] for name in lists)
         fits = len(lists) > 1 and len(steps) == 1 and axes <= ({1} if keyed else {1, 2})
         fits = fits and not any(role_of(name) == ("label", 0) for name in lists)
     else:
@@ -173,9 +173,7 @@ def _each(large: Arrays, arrays: Arrays, options: ReadOptions) -> SequenceData:
     stacks = [
         name
         for name, a in large.items()
-        if a.ndim > 2
-        or a.dtype.kind in "OV"
-        or (_place(name)[1] and _bare(name) in _KEYS["values"])
+        if a.ndim > 2 or a.dtype.kind in "OV" or (_place(name)[1] and _bare(name) in KEYS["values"])
     ]
     if stacks or len({array.ndim for array in large.values()}) != 1:
         raise ValueError(
@@ -279,6 +277,7 @@ def _stack(
     )
     array = array.reshape(*array.shape[:2], -1)
     check_shape(*array.shape[1:])
+    check_bytes(8 * array.size)
     sequences = list(np.array(array, dtype=np.float64))
     if lengths is not None:
         steps = np.arange(1, array.shape[1] + 1, dtype=np.int64)

@@ -1,18 +1,23 @@
 """Parquet, and Arrow's own files and streams (Feather), through pyarrow."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 
 from mask_torch.io.base.libraries import require, unreadable
-from mask_torch.io.base.limits import check_bytes, check_columns
+from mask_torch.io.base.limits import check_bytes, check_columns, check_rows
 from mask_torch.io.base.source import Source
 from mask_torch.io.options import ReadOptions
+from mask_torch.io.tables.guess.names import plain
 from mask_torch.io.tables.table import Table, frame_table
 
+_CHANNELS = re.compile(r"c$|ch|dim(ension)?s?$|feat|var|sensor|ax[ie]s|lead")
+_STEPS = re.compile(r"[tl]$|time|step|sample|frame|length|seq")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -48,13 +53,20 @@ def read_parquet_parts(root: PurePath, sources: Sequence[Source], options: ReadO
 def read_arrow(source: Source, options: ReadOptions) -> Table:
     require("pyarrow", extra="parquet")
     import pyarrow as pa
+    from pyarrow.dataset import IpcFileFormat
 
-    batches, size = [], 0
+    batches, size, length = [], 0, 0
     with source.open() as stream:
         whole = stream.read(6) == b"ARROW1"
         stream.seek(0)
         with unreadable("Arrow (Feather 2)"):
             reader = (pa.ipc.open_file if whole else pa.ipc.open_stream)(stream)
+            rows = (
+                IpcFileFormat().make_fragment(pa.PythonFile(stream, "r")).count_rows()
+                if whole
+                else 0
+            )
+        check_rows(rows)
         parts = map(reader.get_batch, range(reader.num_record_batches)) if whole else iter(reader)
         while True:  # the format states no unpacked size
             with unreadable("Arrow (Feather 2)"):
@@ -62,6 +74,7 @@ def read_arrow(source: Source, options: ReadOptions) -> Table:
                     break
                 batch.validate(full=True)
             check_bytes(size := size + batch.get_total_buffer_size())
+            check_rows(length := length + len(batch))
             batches.append(batch)
     return _as_table(pa.Table.from_batches(batches, reader.schema), "Arrow", options)
 
@@ -78,8 +91,12 @@ def _parquet(source: Source) -> Any:
             )
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             # `num_values` counts the items of lists too, which `num_rows` does not.
-            chunks = [group.column(j) for group in groups for j in range(group.num_columns)]
-        check_bytes(sum(max(8 * c.num_values, c.total_uncompressed_size) for c in chunks))
+            chunks = [(g.column(j), g.num_rows) for g in groups for j in range(g.num_columns)]
+        check_rows(file.metadata.num_rows)
+        for c, rows in chunks:  # many values in few bytes may all lie in one list
+            dense = c.num_values < 8 * c.total_compressed_size
+            check_rows(c.num_values // (max(rows, 1) if dense else 1), "values in a list")
+        check_bytes(sum(max(8 * c.num_values, c.total_uncompressed_size) for c, _ in chunks))
         with unreadable("Parquet"):
             return file.read()
 
@@ -89,7 +106,7 @@ def _as_table(table: Any, note: str, options: ReadOptions) -> Table:
 
     with unreadable(note.split()[0]):
         pairs = zip(table.column_names, table.columns, strict=True)
-        flat = [each for name, column in pairs for each in _flattened(name, column)]
+        flat = [each for name, column in pairs for each in _flattened(name, column, options)]
         names, metadata = [name for name, _ in flat], table.schema.metadata
         table = pa.Table.from_arrays([column for _, column in flat], names, metadata=metadata)
         # By default one null makes floats of a column: the label 1 of "1.0", and long ids collide.
@@ -97,7 +114,7 @@ def _as_table(table: Any, note: str, options: ReadOptions) -> Table:
     return frame_table(frame, note, options.decimal, first_row=1)
 
 
-def _flattened(name: str, column: Any) -> Iterator[tuple[str, Any]]:
+def _flattened(name: str, column: Any, options: ReadOptions) -> Iterator[tuple[str, Any]]:
     """Columns that pandas holds without loss: of single values, or of lists of them."""
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -105,24 +122,29 @@ def _flattened(name: str, column: Any) -> Iterator[tuple[str, Any]]:
     kind, types = column.type, pa.types
     if types.is_struct(kind):
         for field, inner in zip(kind, column.flatten(), strict=True):
-            yield from _flattened(f"{name}.{field.name}", inner)
+            yield from _flattened(f"{name}.{field.name}", inner, options)
     elif types.is_map(kind):
         keys = pc.unique(_whole(column).keys)
         check_columns(len(keys))
         check_bytes(8 * len(keys) * len(column))
         for key in keys:
-            yield from _flattened(f"{name}.{key}", pc.map_lookup(column, key, "last"))
+            yield from _flattened(f"{name}.{key}", pc.map_lookup(column, key, "last"), options)
     elif types.is_fixed_size_list(kind) and types.is_struct(kind.value_type):
-        yield from _flattened(name, column.cast(pa.list_(kind.value_type)))
+        yield from _flattened(name, column.cast(pa.list_(kind.value_type)), options)
     elif (types.is_list(kind) or types.is_large_list(kind)) and types.is_struct(kind.value_type):
         lists = _whole(column)
         for field, inner in zip(kind.value_type, lists.values.flatten(), strict=True):
             own = type(lists).from_arrays(lists.offsets, inner, mask=lists.is_null())
-            yield from _flattened(field.name, own)
+            yield from _flattened(field.name, own, options)
     elif isinstance(kind, pa.FixedShapeTensorType):
         shape, flat = kind.shape, _whole(column).storage
         if len(shape) == 2 and kind.permutation in (None, [0, 1]):
-            rows = pa.FixedSizeListArray.from_arrays(flat.flatten(), shape[1])
+            values, (first, second) = flat.flatten(), map(plain, kind.dim_names or ("", ""))
+            turned = _CHANNELS.match(first) or (_STEPS.match(second) and not _STEPS.match(first))
+            if turned and options.channels_first is None:
+                order = np.arange(len(values), dtype=np.int64).reshape(-1, *shape).swapaxes(1, 2)
+                values, shape = values.take(order.ravel()), shape[::-1]
+            rows = pa.FixedSizeListArray.from_arrays(values, shape[1])
             flat = pa.FixedSizeListArray.from_arrays(rows, shape[0])
         elif len(shape) > 1:
             raise ValueError(f"a tensor in {name!r} is not (T,) or (T, m) by rows")

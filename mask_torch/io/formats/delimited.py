@@ -14,7 +14,7 @@ import pandas as pd
 from mask_torch.io.base.limits import check_bytes, check_columns
 from mask_torch.io.base.numbers import MISSING, decimal_mark, is_missing, is_number
 from mask_torch.io.base.source import Source
-from mask_torch.io.formats.text import check_text, read_lines
+from mask_torch.io.formats.text import read_lines
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.guess.header import SAMPLE_ROWS, Row, Top, find_header
 from mask_torch.io.tables.guess.names import role_of
@@ -52,7 +52,6 @@ class _Dialect:
 
 
 def read_delimited(source: Source, options: ReadOptions) -> Table:
-    check_text(source, options.encoding)
     dialect = _inspect(source, options)
     if options.as_text:
         return _as_text(dialect)
@@ -162,7 +161,8 @@ def _column_kinds(
     ]
     numeric = roles.values + times
     if options.time_format:
-        text, numeric = {*text, *times}, [j for j in numeric if j not in times]
+        text |= {*roles.time, *(j for j, role in named.items() if role == "time")}
+        numeric = [j for j in numeric if j not in text]
     if not roles.time and "time" not in named.values():
         # The leading columns of a wide table may have no recognised name.
         others = [j for j in roles.values if j not in text][:3]
@@ -243,6 +243,8 @@ def _shortened(line: str, sep: str) -> str:
     """The csv module refuses long cells, of which a sample needs only the start."""
     if len(line) < _LONG_CELL:
         return line
+    if sep != " " and '"' not in line:
+        check_columns(line.count(sep) + 1)
 
     def short(cell: re.Match[str]) -> str:
         return cell[0] if len(cell[0]) < _LONG_CELL else cell[0][:1000] + cell[0][-1]

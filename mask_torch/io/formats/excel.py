@@ -2,12 +2,15 @@
 
 import re
 import warnings
+import zipfile
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from mask_torch.io.base.assemble import folded
-from mask_torch.io.base.columns import parts_of
+from mask_torch.io.base.columns import find_if_there, parts_of
 from mask_torch.io.base.libraries import require, unreadable
 from mask_torch.io.base.limits import check_archive, check_bytes
 from mask_torch.io.base.numbers import is_number
@@ -32,10 +35,12 @@ def read_excel(source: Source, options: ReadOptions) -> Table | dict[str, Table]
         with book:
             sheets, others = _choose_sheets(book, options)
             frames = {sheet: _cells(book, sheet) for sheet in sheets}
+            with unreadable(".xlsx"):
+                unsolved = _formulas_without_values(source, book, sheets)
     tables = {}
     for sheet, frame in frames.items():
         try:
-            tables[sheet] = _table(frame, sheet, options)
+            tables[sheet] = _table(frame, sheet, options, unsolved.get(sheet, []))
         except ValueError as error:
             raise ValueError(f"sheet {quote(sheet)}: {error}") from None
     first = tables[sheets[0]]
@@ -53,10 +58,38 @@ def read_excel(source: Source, options: ReadOptions) -> Table | dict[str, Table]
     return tables if len(tables) > 1 else first
 
 
-def _table(frame: pd.DataFrame, sheet: str, options: ReadOptions) -> Table:
-    if options.as_text:
+def _formulas_without_values(source: Source, book: pd.ExcelFile, sheets: list[str]) -> dict:
+    """Such cells by sheet. A program that writes formulas saves no result, or 0 for all of them."""
+    import openpyxl
+
+    with source.open() as stream, zipfile.ZipFile(stream) as archive:
+        pages = (archive.open(name) for name in archive.namelist() if "worksheets/" in name)
+        blocks = (block for page in pages for block in iter(partial(page.read, 2**22), b""))
+        if not any(b"</f>" in block or b":f>" in block for block in blocks):
+            return {}
+        written, unsolved = openpyxl.load_workbook(stream, read_only=True), {}
+        for sheet in sheets:
+            written[sheet].reset_dimensions()
+            cells = (chain.from_iterable(own[sheet].rows) for own in (written, book.book))
+            saved = [cell for formula, cell in zip(*cells, strict=True) if formula.data_type == "f"]
+            zeros = written.calculation.fullCalcOnLoad and not any(cell.value for cell in saved)
+            unsolved[sheet] = [
+                c for c in saved if c.data_type == "n" and (zeros or c.value is None)
+            ]
+    return unsolved
+
+
+def _table(frame: pd.DataFrame, sheet: str, options: ReadOptions, unsolved: list) -> Table:
+    sample = _sample(frame, SAMPLE_ROWS + (options.header or 0))
+    top = None if options.as_text else find_header(sample, options, "row")
+    ignored = find_if_there(options.ignore, (top and top.names) or [""] * frame.shape[1])
+    if cell := next((cell for cell in unsolved if cell.column - 1 not in ignored), None):
+        raise ValueError(
+            f"the formula in {cell.coordinate} was saved without its result; open and save the "
+            f"file in a spreadsheet program, or use --ignore {cell.column}"
+        )
+    if top is None:
         return Table(frame, None, lambda index: f"row {index + 1}", f"sheet {quote(sheet)}")
-    top = find_header(_sample(frame, SAMPLE_ROWS + (options.header or 0)), options, "row")
     # pandas gives "" for an empty cell, and NaN for any error, without saying which.
     if len(errors := np.argwhere(frame.isna().to_numpy()) + 1):
         top.warnings.append(

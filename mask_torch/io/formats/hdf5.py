@@ -1,4 +1,4 @@
-"""HDF5 files, through h5py. Only what the file itself holds is read: no link is followed."""
+"""HDF5 files, through h5py. No link is followed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from mask_torch.io.base.libraries import require, unreadable
-from mask_torch.io.base.limits import check_bytes, check_members
+from mask_torch.io.base.limits import check_arrays, check_bytes, check_members
 from mask_torch.io.base.source import Source
-from mask_torch.io.formats.arrays import Arrays, as_list, from_arrays
+from mask_torch.io.formats.arrays import KEYS, Arrays, as_list, from_arrays
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.guess.names import role_of
 from mask_torch.io.tables.table import Table, as_text
@@ -27,7 +27,18 @@ def read_hdf5(source: Source, options: ReadOptions) -> SequenceData | Table:
                 "was written by pandas, whose HDF5 form may hold pickles; load it with "
                 "pandas.read_hdf and use from_frame, or save it with to_parquet"
             )
-        datasets = members(file)
+        datasets, nodes, links = members(file), list[str](), list[str]()
+        with unreadable("HDF5"):
+            file.visit(nodes.append)
+            file.visit_links(links.append)
+        # A link matters where it may stand for a sequence or for the labels.
+        named = options.sheet or {"x", "data"} & {name.lower() for name in datasets}
+        for link in sorted({*links} - {*nodes}):
+            if not named or PurePosixPath(link).name.lower() in KEYS["label"] + KEYS["lengths"]:
+                raise ValueError(
+                    f"{quote(link)} is a link, and links are not followed; store its values "
+                    "there, or choose one array with --sheet"
+                )
         with unreadable("HDF5"):
             arrays = {name: _array(dataset) for name, dataset in datasets.items()}
             owners = _owners(arrays)
@@ -40,7 +51,7 @@ def read_hdf5(source: Source, options: ReadOptions) -> SequenceData | Table:
     else:
         arrays = {"data": as_list(list(arrays.values()))}
     for key in set.intersection(*map(set, marks.values())):
-        arrays.setdefault(key, np.array([own[key] for own in marks.values()], dtype=str))
+        arrays.setdefault(key, np.array([own[key] for own in marks.values()]))
     return from_arrays(arrays | {"ids": arrays.get("ids", np.array(list(marks), str))}, options)
 
 
@@ -69,6 +80,7 @@ def members(file: Any) -> dict[str, Any]:
     if outside:
         raise ValueError(f"the values of {quote(outside[0])} lie in another file; copy them in")
     check_members(len(found))
+    check_arrays([node.shape for node in found.values()])
     check_bytes(size)
     return {name: found[name] for name in sorted(found, key=natural)}
 
@@ -82,6 +94,18 @@ def _array(dataset: Any) -> np.ndarray:
     array = np.asarray(dataset[()])
     if array.dtype == object and all(isinstance(item, bytes) for item in array.flat):
         return np.array(list(map(as_text, array.flat)), dtype=str).reshape(array.shape)
+    # The CF conventions, which netCDF follows, pack numbers so.
+    fills = [
+        np.ravel(dataset.attrs[k]) for k in ("_FillValue", "missing_value") if k in dataset.attrs
+    ]
+    if array.dtype.kind in "iuf":
+        if fills and (absent := np.isin(array, np.concatenate(fills).astype(array.dtype))).any():
+            array = np.where(absent, np.nan, array)
+        for key, apply in (("scale_factor", np.multiply), ("add_offset", np.add)):
+            if key in dataset.attrs:
+                array = apply(
+                    array, np.asarray(dataset.attrs[key], dtype=np.float64).item(), dtype=float
+                )
     return array
 
 
@@ -98,8 +122,9 @@ def _owners(arrays: Arrays) -> list[str]:
     return list(leaves) if alike and single and not numbered and not split else []
 
 
-def _attributes(node: Any, options: ReadOptions) -> dict[str, str]:
+def _attributes(node: Any, options: ReadOptions) -> dict[str, Any]:
     """The attributes that give a sequence's label or group."""
     chosen = (options.label, options.group)
     keys = [key for key in node.attrs if key in chosen or role_of(key) == ("label", 0)]
-    return {key: as_text(np.ravel(node.attrs[key])[0]) for key in keys}
+    cells = {key: np.ravel(node.attrs[key]) for key in keys}  # several numbers may be one-hot
+    return {key: as_text(own[0]) if len(own) == 1 else own for key, own in cells.items()}

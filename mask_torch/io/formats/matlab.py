@@ -1,6 +1,5 @@
 """MATLAB's .mat files: through SciPy, or from version 7.3 on, as the HDF5 files that they are."""
 
-import math
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mask_torch.io.base.libraries import unreadable
-from mask_torch.io.base.limits import check_bytes
+from mask_torch.io.base.limits import check_arrays
 from mask_torch.io.base.source import Source
 from mask_torch.io.formats.arrays import as_list, as_whole, from_arrays
 from mask_torch.io.formats.hdf5 import members, opened, stored
@@ -55,7 +54,7 @@ def _load(source: Source) -> dict[str, Any]:
                 shapes = [shape for _, shape, _ in whosmat(stream)]
             except TypeError:  # it cannot list an object of a MATLAB class
                 shapes = []
-        check_bytes(8 * sum(map(math.prod, shapes)))
+        check_arrays(shapes)
         stream.seek(0)
         with unreadable("MATLAB"):
             variables = loadmat(stream)
@@ -65,15 +64,15 @@ def _load(source: Source) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     """An array, a dict for a struct, or None for an object of a MATLAB class."""
     if hasattr(value, "toarray"):
-        check_bytes(8 * math.prod(value.shape))
+        check_arrays([value.shape])
         value = value.toarray()
     if type(value) is not np.ndarray:
         return None
     if value.dtype.names:
-        fields = {name: [_plain(v) for v in value[name].flat] for name in value.dtype.names}
+        fields = {name: [_plain(v) for v in value[name].T.flat] for name in value.dtype.names}
         return {name: own[0] if len(own) == 1 else _cell(own) for name, own in fields.items()}
     if value.dtype == object:
-        return _cell([_plain(item) for item in value.flat])
+        return _cell([_plain(item) for item in value.T.flat])  # MATLAB counts by columns
     return _vector(np.char.rstrip(value) if value.dtype.kind == "U" else value)
 
 
@@ -106,7 +105,7 @@ def _from_hdf5(node: Any) -> Any:
         return np.empty(0)
     array = node[()].T  # MATLAB writes by columns
     if array.dtype == object:
-        return _cell([_from_hdf5(node.file[reference]) for reference in array.flat])
+        return _cell([_from_hdf5(node.file[reference]) for reference in array.T.flat])
     if kind == b"char":
         array = np.array(["".join(map(chr, row)).rstrip() for row in array], dtype=str)
     return _vector(array)

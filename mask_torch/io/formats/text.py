@@ -7,19 +7,26 @@ from mask_torch.io.base.source import Source
 
 
 def read_lines(source: Source, encoding: str) -> Iterator[str]:
-    """Yield each line with its ending, refusing an endless one before it fills the memory."""
+    """Yield each line with its ending."""
     with source.text(encoding, newline="") as stream:
-        while line := stream.readline(limits.MAX_LINE + 1):
-            if len(line) > limits.MAX_LINE:
-                raise ValueError(f"a line exceeds the limit of {limits.MAX_LINE:,} characters")
-            if "\0" in line:
-                raise UnicodeError("NUL character")
-            yield line
+        yield from stream
 
 
 def check_text(source: Source, encoding: str) -> None:
-    """Refuse NUL characters, at which pandas would cut a cell short without a word."""
-    with source.text(encoding, newline="") as stream:
+    """Apply the limits block by block, and refuse NUL, at which pandas would cut a cell short."""
+    lines = cells = length = commas = 0  # the last two are of the line that is still open
+    with source.text(encoding) as stream:
         while block := stream.read(2**20):
             if "\0" in block:
                 raise UnicodeError("NUL character")
+            first, ended, rest = block.partition("\n")
+            length, commas = length + len(first), commas + first.count(",")
+            if length > limits.MAX_LINE:
+                raise ValueError(f"a line exceeds the limit of {limits.MAX_LINE:,} characters")
+            limits.check_rows(commas, "values in a line")
+            if source.size > limits.MAX_ROWS:  # or it cannot have too many
+                limits.check_rows(lines := lines + block.count("\n"), "lines")
+                limits.check_bytes(8 * (cells := cells + block.count(",")))
+            if ended:
+                last = rest.rpartition("\n")[2]
+                length, commas = len(last), last.count(",")

@@ -9,11 +9,12 @@ import numpy as np
 from mask_torch.io.base.assemble import finish
 from mask_torch.io.base.limits import check_bytes
 from mask_torch.io.base.source import Source
-from mask_torch.io.formats import READERS, Content
+from mask_torch.io.formats import READERS, TEXT_READERS, Content
+from mask_torch.io.formats.text import check_text
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.parts.channels import side_by_side
 from mask_torch.io.parts.join import join, said_once
-from mask_torch.io.parts.sources import decompressed, uncompressed
+from mask_torch.io.parts.sources import decompressed, held, uncompressed
 from mask_torch.io.tables.read import read_table
 from mask_torch.io.tables.table import Table
 from mask_torch.sequences.data import SequenceData, listing, quote
@@ -31,7 +32,7 @@ def read_file(source: Source, options: ReadOptions) -> SequenceData:
 
 def read_content(source: Source, options: ReadOptions) -> Content:
     # The 2015 UCR archive has no suffixes.
-    reader = READERS.get(uncompressed(source.path).suffix.lower() or ".txt")
+    reader = READERS.get(suffix := uncompressed(source.path).suffix.lower() or ".txt")
     if source.local and source.local.exists() and not source.local.is_file():
         raise ValueError("is not a regular file; save it to one first")
     if reader is None:
@@ -40,6 +41,10 @@ def read_content(source: Source, options: ReadOptions) -> Content:
     source = decompressed(source)
     if not source.size:
         raise ValueError("is empty")
+    if suffix in TEXT_READERS:
+        check_text(source, options.encoding)
+    elif suffix != ".npy" and not source.local:  # these readers seek, which is slow while unpacking
+        source = held(source)
     return reader(source, options)
 
 

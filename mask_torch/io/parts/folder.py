@@ -12,6 +12,7 @@ from mask_torch.io.base.source import Source
 from mask_torch.io.formats import READERS
 from mask_torch.io.formats.arrow import read_parquet_parts
 from mask_torch.io.options import ReadOptions
+from mask_torch.io.parts.alike import read_each
 from mask_torch.io.parts.channels import side_by_side
 from mask_torch.io.parts.files import blamed_on, read_file
 from mask_torch.io.parts.join import join, said_once
@@ -26,6 +27,9 @@ _HALF = re.compile(r"(?i)_(train|test)$")
 _PART = re.compile(r"part[-.]\d|[0-9a-f]{32}-\d|.*-\d{5}-of-\d{5}")
 _AXIS = re.compile(r"(?i)(.*[ _-]|acc|gyro?|mag)?[xyz]|(ch|channel|dim)[ _-]?\d+")
 _LABELS = re.compile(r"(?i)^y($|_)|^ref|label|target|class|outcome|annotation|meta|info|subjects")
+# What a note says of one file only; with --variable, each file lists other channels too.
+_COUNTS = r"; [\d,]+ repeated times merged \(\w+\)|; empty final steps of .*"
+_PARTICULARS = re.compile(_COUNTS), re.compile(_COUNTS + "|; channels .*")
 _PERSON = re.compile(
     r"(?i)(subject|subj|sub|participant|patient|person|user|speaker|[sp])[ _-]?\d+"
 )
@@ -70,8 +74,7 @@ def _read_files(root: PurePath, sources: list[Source], options: ReadOptions) -> 
         options = replace(options, files="sequences")
         files, parts = halves, {source.path: read_file(source, options) for source in halves}
     else:
-        long = replace(options, layout=options.layout or "long")
-        parts = {source.path: read_file(source, long) for source in files}
+        parts = read_each(files, replace(options, layout=options.layout or "long"))
     paths = [path.relative_to(root) for path in parts]
     strings = all(isinstance(part.sequences[0], str) for part in parts.values())
     if strings and all(_is_own_label(path, part) for path, part in parts.items()):
@@ -89,7 +92,8 @@ def _read_files(root: PurePath, sources: list[Source], options: ReadOptions) -> 
     data = join(list(parts.values()), options)
     names = [source.name for source in files]
     labels = "" if remarks is None else ", labels from the subfolders where a file has none"
-    data.notes = [f"{root}: {count(len(files), 'file')}{labels}", *said_once(data.notes, names)]
+    notes = [_PARTICULARS[bool(options.variable)].sub("", note) for note in data.notes]
+    data.notes = [f"{root}: {count(len(files), 'file')}{labels}", *said_once(notes, names)]
     data.warnings = said_once(data.warnings, names)
     remarks = remarks or []
     several = [part.sources[0] for part in parts.values() if len(part.ids) > 1]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mask_torch.io.base.assemble import unify
-from mask_torch.io.base.columns import find, find_if_there
+from mask_torch.io.base.columns import find, find_if_there, parts_of
 from mask_torch.io.base.numbers import is_number
 from mask_torch.io.base.source import Source
 from mask_torch.io.options import ReadOptions
@@ -69,6 +69,8 @@ def join_labels(data: SequenceData, source: Source, options: ReadOptions) -> Non
     for j, column in columns.items():
         if j not in (*keys, label, *group) and not (any(names) and is_index(names[j])):
             data.metadata[titles[j]] = column
+    known = list({name.casefold(): name for name in [*data.metadata, *titles]}.values())
+    find([p for p in parts_of(options.metadata, known) if not p[:1].isdigit()], known, "metadata")
     how = "row" if key is None else listing([titles[j] for j in keys])
     what = "no label" if label is None else f"label {quote(titles[label])}"
     data.notes.insert(1, f"{source.name}: joined by {how}; {what}")

@@ -8,22 +8,25 @@ import gzip
 import io
 import lzma
 import os
+import stat
 import tarfile
+import weakref
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
-from itertools import accumulate
+from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 from mask_torch.io.base.libraries import unreadable
 from mask_torch.io.base.limits import check_members, check_unpacked
 from mask_torch.io.base.source import Source
-from mask_torch.sequences.data import natural
+from mask_torch.sequences.data import natural, quote
 
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ARCHIVES = (".zip", ".tar", ".tgz")
+_HELD = 2**27  # bytes
 _LITTER = (".", "~$", "__MACOSX")  # hidden files, and what archivers and editors leave
 
 
@@ -41,33 +44,33 @@ def is_archive(path: PurePath) -> bool:
     return uncompressed(path).suffix.lower() in _ARCHIVES
 
 
+def held(source: Source) -> Source:
+    """The same file, read once and kept in memory."""
+    with source.open() as stream:
+        return replace(source, open=partial(io.BytesIO, stream.read()))
+
+
 def decompressed(source: Source) -> Source:
-    """What a compressed file holds, in memory. Any other file is returned as it is."""
-    if (suffix := _compression(source)) is None:
+    """What a compressed file holds: in memory if it is small, and otherwise unpacked as it is read.
+
+    These formats state no size, so it is counted. Any other file is returned as it is.
+    """
+    if (suffix := ".gz" if source.suffix == ".tgz" else source.suffix) not in COMPRESSIONS:
         return source
-    size = _unpacked_size(source)
-    with source.open() as packed, COMPRESSIONS[suffix](packed) as stream:
-        content = stream.read()
-    return Source(source.name, source.path.with_suffix(""), size, partial(io.BytesIO, content))
 
+    def unpacking() -> Any:
+        return COMPRESSIONS[suffix](source.local or source.open())
 
-def _compression(source: Source) -> str | None:
-    suffix = ".gz" if source.suffix == ".tgz" else source.suffix
-    return suffix if suffix in COMPRESSIONS else None
-
-
-def _unpacked_size(source: Source) -> int:
-    """These formats state no size, so it is counted before any memory is taken."""
-    if (suffix := _compression(source)) is None:
-        return source.size
-    size = 0
-    with source.open() as packed, COMPRESSIONS[suffix](packed) as stream:
+    size, blocks = 0, []
+    with unpacking() as stream:
         while True:
             with unreadable(suffix):
-                block = len(stream.read(2**22))
-            if not block:
-                return size
-            check_unpacked(size := size + block)
+                if not (block := stream.read(2**22)):
+                    break
+            check_unpacked(size := size + len(block))
+            blocks = [*blocks, block] if size <= _HELD else []
+    opener = partial(io.BytesIO, b"".join(blocks)) if size <= _HELD else unpacking
+    return Source(source.name, source.path.with_suffix(""), size, opener)
 
 
 def folder_sources(folder: Path, above: frozenset[Path] = frozenset()) -> list[Source]:
@@ -90,46 +93,57 @@ def archive_sources(source: Source) -> list[Source]:
     members = _zip_members(source) if source.suffix == ".zip" else _tar_members(source)
     check_members(len(members))
     check_unpacked(sum(size for _, size, _ in members))
-    sources = []
-    for name, size, read in members:
+    sources, total = [], 0
+    for name, size, opener in members:
         path = PurePosixPath(name.replace("\\", "/").lstrip("/"))
-        if path.parts and not any(part.startswith(_LITTER) and part != ".." for part in path.parts):
-            member = Source(os.path.join(source.name, path), source.path / path, size, io.BytesIO)
-            sources.append(replace(member, open=partial(_open_member, read, source.suffix)))
-    for total in accumulate(map(_unpacked_size, sources)):  # members may be compressed again
-        check_unpacked(total)
+        if not path.parts or any(part.startswith(_LITTER) and part != ".." for part in path.parts):
+            continue
+        if opener is None:
+            raise ValueError(f"{quote(name)} is a link to no file in the archive; pack its target")
+        with unreadable(source.suffix), opener() as stream:  # damage shows here, not in a parser
+            if size <= _HELD:
+                opener = partial(io.BytesIO, stream.read())
+            while stream.read(2**22):
+                pass
+        sources.append(Source(os.path.join(source.name, path), source.path / path, size, opener))
+        check_unpacked(total := total + decompressed(sources[-1]).size)  # it may be packed again
     return sorted(sources, key=lambda member: [natural(part) for part in member.path.parts])
 
 
-_Member = tuple[str, int, Callable[[], bytes]]
-
-
-def _open_member(read: Callable[[], bytes], kind: str) -> io.BytesIO:
-    with unreadable(kind):
-        return io.BytesIO(read())
+_Member = tuple[str, int, Callable[[], Any] | None]  # a link that leads nowhere cannot be opened
 
 
 def _zip_members(source: Source) -> list[_Member]:
     with unreadable(".zip"):
         archive = zipfile.ZipFile(source.local or source.open())
-    files = [info for info in archive.infolist() if not info.is_dir()]
-    if any(info.flag_bits & 1 for info in files):
-        raise ValueError("is protected by a password; unpack it first")
-    return [(info.filename, info.file_size, cache(partial(archive.read, info))) for info in files]
+    members: dict[str, _Member] = {}
+    for info in (info for info in archive.infolist() if not info.is_dir()):
+        name, link = info.filename, stat.S_ISLNK(info.external_attr >> 16)
+        if info.flag_bits & 1:
+            raise ValueError("is protected by a password; unpack it first")
+        with suppress(UnicodeError):  # Info-ZIP and macOS write UTF-8 without its flag
+            name = name if info.flag_bits & 0x800 else name.encode("cp437").decode()
+        if name in members:
+            raise ValueError(f"holds two files called {quote(name)}; rename one")
+        members[name] = name, info.file_size, None if link else partial(archive.open, info)
+    return list(members.values())
 
 
 def _tar_members(source: Source) -> list[_Member]:
+    """A link is resolved among the members, never on the disk."""
+    stream = decompressed(source).open()
     members: list[_Member] = []
-    total = 0
-    with decompressed(source).open() as stream:
-        with unreadable(".tar"):
-            archive = tarfile.TarFile(fileobj=stream)
-            files = [info for info in archive if info.isreg() or info.islnk()]
-        for info in files:
-            total += info.size
-            check_unpacked(total)
-            with unreadable(".tar"):
-                content = archive.extractfile(info).read()  # type: ignore[union-attr]
-            total += len(content) - info.size  # a hard link states no size
-            members.append((info.name, len(content), partial(bytes, content)))
+    with unreadable(".tar"):
+        archive = tarfile.TarFile(fileobj=stream)
+        weakref.finalize(archive, stream.close)
+        for info in archive.getmembers():
+            try:
+                size = archive.extractfile(info).seek(0, os.SEEK_END)  # type: ignore[union-attr]
+                members.append((info.name, size, partial(archive.extractfile, info)))
+            except (KeyError, RecursionError, AttributeError):
+                members += [(info.name, 0, None)] * (info.issym() or info.islnk())
+        # tarfile takes a damaged header for the end of the archive.
+        stream.seek(archive.offset)
+        if not (end := stream.read(2**20)) or end.strip(b"\0"):
+            raise ValueError(f"no valid header at byte {archive.offset:,}")
     return members

@@ -12,8 +12,9 @@ from mask_torch.sequences.data import SequenceData, listing, quote
 
 def described(table: Table, roles: Roles, no_id: str = "no id") -> list[str]:
     """Phrases for the note on how a table was read."""
+    ids = [j for j in roles.id if j not in table.declared.get("file", [])]
     parts = [
-        f"id {', '.join(map(table.title, roles.id))}" if roles.id else no_id,
+        f"id {', '.join(map(table.title, ids))}" if ids else no_id,
         "no label" if roles.label is None else f"label {table.title(roles.label)}",
     ]
     for word, columns in (("group", roles.group), ("variable", roles.variable)):

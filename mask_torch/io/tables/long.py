@@ -8,18 +8,27 @@ from mask_torch.io.base.limits import check_bytes, check_shape
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.facts import add_facts, described, variables_of
 from mask_torch.io.tables.guess.calendar import read_times
+from mask_torch.io.tables.guess.names import role_of
 from mask_torch.io.tables.guess.order import recorded_order
 from mask_torch.io.tables.roles import Roles
 from mask_torch.io.tables.steps import Steps, order_steps
 from mask_torch.io.tables.table import Table
 from mask_torch.io.tables.times import ZONED, Times, Where, time_keys
 from mask_torch.sequences.data import SequenceData, listing
+from mask_torch.sequences.facts import as_texts
 
 
 def read_long(table: Table, roles: Roles, options: ReadOptions) -> SequenceData:
     """Group the rows by id and sort them by time. Without an id, they are one sequence."""
     codes, variables = variables_of(table, roles, options)
     groups, ids = table.keys(roles.id, "id")
+    facts = _ids_among(table, roles, variables, codes, groups) if not options.channels else {}
+    if facts:
+        kept = np.array([name not in facts for name in variables])
+        table.drop_rows(np.flatnonzero(~kept[codes]))
+        table.warnings.append(f"variables that are ids, and so no channels: {listing([*facts])}")
+        groups, codes = groups[kept[codes]], (kept.cumsum() - 1)[codes[kept[codes]]]
+        variables = [name for name in variables if name not in facts]
     names = channel_names(table, roles.values)
     check_shape(0, len(variables) * len(roles.values))
     series = groups * len(variables) + codes if roles.variable else groups
@@ -38,6 +47,7 @@ def read_long(table: Table, roles: Roles, options: ReadOptions) -> SequenceData:
     note = f"long table, {table.note}; {'; '.join(parts)}"
     data = assemble(np.split(steps.values, cuts), note, channels=names)
     add_facts(data, table, roles, groups, ids)
+    data.metadata |= facts
     if times and times.values is not None:
         data.times = np.split(times.values[steps.rows], cuts)
         data.utc = times.kind.startswith(ZONED)
@@ -98,6 +108,24 @@ def channel_names(table: Table, columns: list[int]) -> list[str] | None:
             f"use --ignore {j + 1}"
         )
     return names
+
+
+def _ids_among(
+    table: Table, roles: Roles, variables: list[str], codes: np.ndarray, groups: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The variables that are named like ids and have one value a sequence, with those values."""
+    named = [k for k, name in enumerate(variables) if role_of(name)[0] == "id"]
+    size, facts = groups.max() + 1, {}
+    if named and np.bincount(groups[~np.isin(codes, named)], minlength=size).all():
+        for k in named if len(roles.values) == 1 else ():
+            cells = pd.Series(
+                as_texts(table.frame[roles.values[0]][codes == k]), groups[codes == k]
+            )
+            if (cells := cells.groupby(level=0)).nunique().max() == 1:
+                facts[variables[k]] = (
+                    cells.first().reindex(range(size), fill_value="").to_numpy(str)
+                )
+    return facts
 
 
 def _recordings(groups: np.ndarray, series: np.ndarray) -> np.ndarray:

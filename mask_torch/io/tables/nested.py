@@ -211,4 +211,5 @@ def _sorted(
     if len({sequence.shape[1] for sequence in sequences}) > 1:
         return sequences, None, ""  # `finish` reports the shapes
     column = pd.Series(stamps, dtype=object)
+    options = table.options_for(j, options)
     return stamped_steps(column, groups, np.vstack(sequences), where, options, table.warnings)

@@ -38,6 +38,8 @@ def given_roles(names: Sequence[str], options: ReadOptions) -> Roles:
         in_labels = options.labels and option in ("label", "group", "metadata")
         if in_labels and option != "metadata":  # a number counts the columns of that table
             choice = [part for part in parts_of(choice, names) if not part.isdigit()]
+        if in_labels and option == "metadata":  # each of the two tables may hold some
+            return [j for part in parts_of(choice, names) for j in find_if_there([part], names)]
         if in_labels or (option == "group" and options.name_pattern):
             return find_if_there(choice, names)
         return find(choice, names, option.replace("_", "-"))

@@ -23,7 +23,7 @@ STRING_NAME = re.compile(
     r"|body|reviewtext|string|smiles"
     r"|(aa|aminoacid|protein|peptide|dna|rna|nucleotide)?(sequence|seq)|peptide|dna|rna|cdr3"
 )
-EVENT_NAME = re.compile(r"(event|action|activity|state|symbol)(type|name|code)?")
+EVENT_NAME = re.compile(r"(event|action|activity|state|symbol)(type|name|code)?|conceptname")
 _LETTERS = re.compile(r"[A-Za-z*.\-?]+")
 _SAMPLE = 200
 
@@ -95,10 +95,12 @@ def event_columns(table: Table, roles: Roles, options: ReadOptions) -> list[int]
     names = table.names
     if options.encoder == "symbols":
         chosen = options.channels is not None or len(roles.values) == 1
+        labels = [j for j in roles.values if role_of(names[j])[0] == "label"]
+        changing = [j for j in labels if not table.follows(j, roles.id)]
         return [
             j
             for j in roles.values
-            if (chosen or _is_value(table, j))
+            if (chosen or _is_value(table, j) or j in changing)
             and not table.is_empty(j)
             and (_holds_words(table, j) or EVENT_NAME.fullmatch(plain(names[j])))
         ]

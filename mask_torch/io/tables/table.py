@@ -15,6 +15,7 @@ from mask_torch.io.base.numbers import (
     missing_codes,
     to_numbers,
 )
+from mask_torch.io.options import ReadOptions
 from mask_torch.sequences.data import quote
 
 _EVIDENCE_ROWS = 100_000
@@ -44,6 +45,7 @@ class Table:
     typed: bool = False  # cells may be any Python objects, such as lists
     padded: bool = True  # missing values at the end of a list only fill it up
     declared: dict[str, list[int]] = field(default_factory=dict)  # columns by role, if marked
+    time_formats: dict[int, str] = field(default_factory=dict)  # by column, if the file states them
 
     @property
     def names(self) -> list[str]:
@@ -64,6 +66,10 @@ class Table:
                 for j in columns
             )
         )
+
+    def options_for(self, j: int, options: ReadOptions) -> ReadOptions:
+        """The options under which column j is read as a time."""
+        return replace(options, time_format=options.time_format or self.time_formats.get(j))
 
     def head(self) -> "Table":
         """The rows that guesses are checked against."""

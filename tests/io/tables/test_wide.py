@@ -118,9 +118,10 @@ def test_labels_that_differ_in_case_stay_apart_with_a_warning(tmp_path):
     assert "'walk', 'Walk'" in data.warnings[0]
 
 
-def test_labels_that_are_the_same_number_stay_apart_with_a_warning(tmp_path):
-    data = read_text(tmp_path, "id,label,t0,t1\na,1,1,2\nb,1.0,3,4\n")
-    assert "'1', '1.0'" in data.warnings[0]
+def test_labels_that_are_the_same_number_are_one_unless_they_may_be_codes(tmp_path):
+    rows = [f"s{k},{label},1,2" for k, label in enumerate(["1.0", "1", "01", "1.1", "1.10"])]
+    data = read_text(tmp_path, "\n".join(["id,label,t0,t1", *rows]))
+    assert labels(data) == ["1", "1", "01", "1.1", "1.10"]
 
 
 def test_a_column_a_sequence(tmp_path):

@@ -1,5 +1,7 @@
 """The time of each row, from one column or from the parts of a date in several."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 
@@ -24,12 +26,16 @@ def read_times(table: Table, columns: list[int], options: ReadOptions) -> Times:
     for column, j, part in zip(cells, columns, parts, strict=False):
         after_date = bool(found) and found[-1][0].dtype.kind == "M"
         own, kind = time_keys(
-            column, table.where(j), options, table.decimal, "clock" if after_date else part
+            column,
+            table.where(j),
+            table.options_for(j, options),
+            table.decimal,
+            "clock" if after_date else part,
         )
         if part == "year" and len(columns) > 1 and kind == "numbers" and own.max() < 100:
             own = full_years(own)
         found.append((own, kind))
-    phrases = (f"{table.title(j)} ({kind})" for j, (_, kind) in zip(columns, found, strict=False))
+    phrases = (f"{table.title(j)} ({kind})" for j, (_, kind) in zip(columns, cycle(found)))
     phrase = f"time {', '.join(phrases)}"
     keys, kind = found[0]
     if len(found) == 1:

@@ -20,7 +20,7 @@ from mask_torch.io.tables.guess.names import (
     proposed,
     role_of,
 )
-from mask_torch.io.tables.guess.time import guess_time
+from mask_torch.io.tables.guess.time import guess_time, holds_dates
 from mask_torch.io.tables.roles import Roles, given_roles
 from mask_torch.io.tables.steps import changes
 from mask_torch.io.tables.table import Table
@@ -35,16 +35,24 @@ def guess_roles(table: Table, options: ReadOptions) -> Roles:
     if table.header is None and options.layout in (None, "wide"):  # but a step may be empty
         margins -= {*range(min({*roles.free} - margins, default=0), len(names))}
     roles.take(list(margins))
+    file = roles.take(table.declared.get("file", []))
 
     if options.id is None:
         roles.id = roles.take(_guess_id(head, roles, options)) or roles.group
         if roles.group and roles.id != roles.group and not head.follows(roles.group[0], roles.id):
             roles.id = roles.group + roles.id  # each subject has a trial 1
+    roles.id = file + roles.id
     if options.time is None:
         roles.time = roles.take(guess_time(head, roles, options, table.warnings))
     if options.label is None:
+        # In an event log, an "activity" that changes within the cases holds the events.
+        logged = options.encoder == "symbols" and not options.cut and roles.id
+        doubtful = [j for j in roles.free if logged and role_of(names[j])[0] == "label"]
+        events = [
+            j for j in doubtful if role_of(names[j])[1] and not _is_constant(head, j, roles.id)
+        ]
         rivals = [
-            [j for j in each if not _is_measured(head, j, roles)]
+            [j for j in each if not _is_measured(head, j, roles) and j not in events]
             for each in proposed("label", names, roles.free)
         ]
         declared = [j for j in table.declared.get("label", []) if j in roles.free]
@@ -144,9 +152,19 @@ def _is_constant(table: Table, j: int, ids: list[int]) -> bool:
     return filled.frame.empty or filled.follows(j, ids)
 
 
+def is_remark(table: Table, j: int, roles: Roles) -> bool:
+    """Whether column j has one text throughout its file, such as a unit, beside other values."""
+    several = len(table.frame) > 1 and len(roles.values) > 1
+    several = several and (bool(roles.time) or not holds_dates(table, j))
+    return several and table.is_text(j) and table.follows(j, table.declared.get("file", []))
+
+
 def _why_no_channel(table: Table, head: Table, j: int, roles: Roles, options: ReadOptions) -> str:
     if table.is_empty(j):
         return "it is empty"
+    if is_remark(table, j, roles):
+        roles.metadata.append(j)
+        return "it has the same text in every row"
     if table.header is None:
         return ""
     name = table.header[j]
@@ -239,7 +257,7 @@ def _warn_of_channels(table: Table, head: Table, roles: Roles, options: ReadOpti
                 f"column {title} always rises and is read as a channel; if it is the time, "
                 f"use --time {title}"
             )
-        elif roles.id:
+        elif roles.id != table.declared.get("file", []):
             remarks.append("no time column, so steps keep the row order; name one with --time")
     if roles.chosen:
         table.warnings += remarks

@@ -36,6 +36,7 @@ def hint_for(
         f"if it marks stretches of a recording, use --step-labels {head.choice([j])}; if each "
         f"label has a sequence of its own, use {split} --label {head.choice([j])}; "
         + ('if it is a measurement, use --label ""; ' if measured else "")
+        + ("if it holds events, use --encoder symbols; " if head.is_text(j) else "")
         + "otherwise correct one"
     )
 
@@ -127,6 +128,9 @@ def _for_text(head: Table, misfit: MisfitError, roles: Roles, layout: str) -> st
                 f"{head.choice([k])}; if it holds events, use --encoder symbols; if it is a "
                 f"remark, use --ignore {head.choice([k])}"
             )
+    logged = roles.label if roles.id and layout == "long" else None
+    if logged is not None and head.is_text(logged) and not head.follows(logged, roles.id):
+        return f"if a row is one of the events in {head.title(logged)}, use --encoder symbols"
     shown = listing([head.names[k] or str(k + 1) for k in columns])
     which = "this column" if len(columns) == 1 else f"each of the columns {shown}"
     keep = "--step-labels" if kinds and layout != "wide" else "--metadata"

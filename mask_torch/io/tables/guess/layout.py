@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from mask_torch.io.options import ReadOptions
+from mask_torch.io.tables.guess.columns import is_remark
 from mask_torch.io.tables.guess.names import is_index, plain, role_of, stem_of
 from mask_torch.io.tables.guess.time import holds_dates
 from mask_torch.io.tables.roles import Roles
@@ -139,6 +140,8 @@ def settle_steps(table: Table, roles: Roles, options: ReadOptions) -> None:
         roles.id, roles.label = ([j], roles.label) if role == "id" else (roles.id, j)
     numbering = [j for j in roles.values[:3] if table.header and all(map(is_index, names[: j + 1]))]
     described = [j for j in roles.values if role_of(names[j])[0] or j in numbering]
+    texts = [j for j in roles.values if table.frame[j].dtype.kind == "O" and j not in described]
+    described += [j for j in texts if is_remark(table, j, roles)]
     if roles.variable:  # such as the codes of the country and the indicator, or a unit
         texts = [j for j in roles.values[:20] if table.is_text(j) and j not in described]
         described += [
@@ -225,6 +228,16 @@ def _warn_of_rows(table: Table, roles: Roles, options: ReadOptions) -> None:
             "each row is read as a sequence, though the ids repeat; if a row is a step, use "
             f"--id {roles.id[0] + 1}{label}, and name any column of times with --time"
         )
+    if roles.label is not None and not (
+        table.header or roles.id or options.layout or options.label
+    ):
+        codes = head.codes([roles.label])
+        blocks = codes.max() > 0 and (np.diff(codes) >= 0).all()
+        if blocks and len(columns) <= 12 and np.median(np.bincount(codes)) > 2 * len(columns) + 2:
+            raise ValueError(
+                f"has no header, and column {roles.label + 1} may be an id or a label; if a row is "
+                f"a step, use --id {roles.label + 1}; if it is a sequence, use --layout wide"
+            )
     if roles.label is not None or options.label is not None or len(columns) < 2:
         return
     first, last = head.floats(columns[0]), head.floats(columns[-1])

@@ -11,13 +11,13 @@ from mask_torch.io.tables.times import is_date
 # For each role, groups of names from the surest to the least sure.
 NAMES = {
     "id": (
-        "sequenceid seriesid seqid uniqueid tsid timeseriesid",
+        "sequenceid seriesid seqid uniqueid tsid timeseriesid caseconceptname",
         "id sequence series instance instances",
         "case recording trial run session subject participant patient user name file filename "
         "ticker symbol station store",
     ),
     "time": (
-        "time timestamp timestamps datetime date times timepoint timepoints",
+        "time timestamp timestamps datetime date times timepoint timepoints timetimestamp",
         "timestep timeidx timeindex step frame ds seconds sec ms millis elapsed",
         "t ts year quarter month week day hour minute second epoch cycle period tick",
     ),

@@ -51,7 +51,7 @@ def guess_time(head: Table, roles: Roles, options: ReadOptions, warnings: list[s
 
 
 def holds_dates(table: Table, j: int) -> bool:
-    return table.is_text(j) and is_date(_first(table, j))
+    return j in table.time_formats or (table.is_text(j) and is_date(_first(table, j)))
 
 
 def _first(table: Table, j: int) -> str:
@@ -139,7 +139,11 @@ def _ranks(head: Table, columns: list[int], options: ReadOptions) -> np.ndarray:
 def _fits(head: Table, j: int, keys: list[int], options: ReadOptions, warnings: list[str]) -> bool:
     """Whether column j behaves like a time. The surer its name, the less that takes."""
     values, name, title = head.floats(j), head.names[j], head.title(j)
-    if values is None or options.time_format or are_dates(head.frame[j], options.date_order):
+    if (
+        values is None
+        or head.options_for(j, options).time_format
+        or are_dates(head.frame[j], options.date_order)
+    ):
         return True
     measured, rank = may_be_measured(name), role_of(name)[1]
     if not np.isfinite(values).all():
