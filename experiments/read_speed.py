@@ -21,6 +21,7 @@ from mask_torch.io.read import read_sequences
 
 STEPS, VARIABLES = 100, ["force", "torque", "speed", "heat", "flow"]
 Reader = Callable[[Path], object]
+read_tall = partial(read_sequences, variable="kind", value="value")
 
 
 def tall_table(rows: int) -> pd.DataFrame:
@@ -61,7 +62,6 @@ def read_and_pivot(path: Path) -> pd.DataFrame:
 
 def cases(rows: int) -> Iterator[tuple[str, pd.DataFrame, Reader, Reader]]:
     """A name, the table, the peer and our reader."""
-    read_tall = partial(read_sequences, variable="kind", value="value")
     yield "tall", tall_table(rows), read_and_pivot, read_tall
     shuffled = tall_table(rows // 10).sample(frac=1, random_state=0)
     yield "tall, rows shuffled", shuffled, read_and_pivot, read_tall
@@ -71,6 +71,18 @@ def cases(rows: int) -> Iterator[tuple[str, pd.DataFrame, Reader, Reader]]:
     instants = np.datetime64("2024-01-01T00:00:00") + np.arange(len(frame), dtype=np.int64)
     stamped = frame.assign(time=instants.astype(str))
     yield "long, a distinct ISO time a row", stamped, pd.read_csv, read_sequences
+
+
+def read_and_pivot_each(folder: Path) -> list[pd.DataFrame]:
+    frames = map(pd.read_csv, sorted(folder.iterdir()))
+    return [frame.pivot(index="time", columns="kind", values="value") for frame in frames]
+
+
+def report(name: str, rows: int, path: Path, readers: list[Reader], repeats: int) -> None:
+    peer, ours = np.min([[seconds(read, path) for read in readers] for _ in range(repeats)], axis=0)
+    size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path])) / 1e6
+    cells = f"{name} | {rows:,} | {size:.0f} | {peer:.2f} | {ours:.2f} | {ours / peer:.2f}"
+    print(f"| {cells} |", flush=True)
 
 
 def seconds(read: Reader, path: Path) -> float:
@@ -92,10 +104,13 @@ def main() -> None:
             # Several times quicker than `to_csv`, which would take most of the run.
             table = pyarrow.Table.from_pandas(frame, preserve_index=False, nthreads=1)
             write_csv(table, path, WriteOptions(quoting_style="none"))
-            pairs = [[seconds(read, path) for read in readers] for _ in range(args.repeats)]
-            peer, ours = np.min(pairs, axis=0)
-            size = f"{len(frame):,} | {path.stat().st_size / 1e6:.0f}"
-            print(f"| {name} | {size} | {peer:.2f} | {ours:.2f} | {ours / peer:.2f} |", flush=True)
+            report(name, len(frame), path, readers, args.repeats)
+        path.unlink()
+        frame = tall_table(args.rows // 5)
+        for own, rows in frame.groupby("id", observed=True):
+            rows.drop(columns="id").to_csv(Path(folder, f"{own}.csv"), index=False)
+        readers = [read_and_pivot_each, read_tall]
+        report("tall, a file a sequence", len(frame), Path(folder), readers, args.repeats)
 
 
 if __name__ == "__main__":

@@ -103,7 +103,10 @@ def _parquet(source: Source) -> Any:
 
 def _as_table(table: Any, note: str, options: ReadOptions) -> Table:
     import pyarrow as pa
+    import pyarrow.compute as pc
 
+    for lists in (own for own in table.columns if re.match(r"\w*list<", str(own.type))):
+        check_rows(pc.max(pc.list_value_length(lists)).as_py() or 0, "values in a list")
     with unreadable(note.split()[0]):
         pairs = zip(table.column_names, table.columns, strict=True)
         flat = [each for name, column in pairs for each in _flattened(name, column, options)]

@@ -11,7 +11,7 @@ from itertools import islice
 
 import pandas as pd
 
-from mask_torch.io.base.limits import check_bytes, check_columns
+from mask_torch.io.base.limits import MAX_COLUMNS, check_bytes, check_columns
 from mask_torch.io.base.numbers import MISSING, decimal_mark, is_missing, is_number
 from mask_torch.io.base.source import Source
 from mask_torch.io.formats.text import read_lines
@@ -243,8 +243,8 @@ def _shortened(line: str, sep: str) -> str:
     """The csv module refuses long cells, of which a sample needs only the start."""
     if len(line) < _LONG_CELL:
         return line
-    if sep != " " and '"' not in line:
-        check_columns(line.count(sep) + 1)
+    if '"' not in line:
+        check_columns(len(line.split(None, MAX_COLUMNS)) if sep == " " else line.count(sep) + 1)
 
     def short(cell: re.Match[str]) -> str:
         return cell[0] if len(cell[0]) < _LONG_CELL else cell[0][:1000] + cell[0][-1]

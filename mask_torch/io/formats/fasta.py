@@ -53,7 +53,7 @@ def read_fasta(source: Source, options: ReadOptions) -> SequenceData:
 
 
 def _fasta(source: Source, encoding: str) -> list[tuple[str, str]]:
-    """Biopython would take the line numbers that databases print, and any stray sign, as letters."""
+    """Biopython would take the line numbers that databases print as letters."""
     records: list[tuple[str, list[str]]] = []
     for number, line in enumerate(map(str.strip, read_lines(source, encoding)), 1):
         if line.startswith(">"):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mask_torch.io.base.libraries import require, unreadable
-from mask_torch.io.base.limits import check_arrays, check_bytes, check_members
+from mask_torch.io.base.limits import MAX_STEPS, check_arrays, check_bytes, check_members
 from mask_torch.io.base.source import Source
 from mask_torch.io.formats.arrays import KEYS, Arrays, as_list, from_arrays
 from mask_torch.io.options import ReadOptions
@@ -82,6 +82,8 @@ def members(file: Any) -> dict[str, Any]:
     check_members(len(found))
     check_arrays([node.shape for node in found.values()])
     check_bytes(size)
+    if size > 8 * MAX_STEPS and size > 10**4 * file.id.get_filesize():  # beyond any compression
+        raise ValueError(f"declares {size // 8:,} values, past the limit for a file of its size")
     return {name: found[name] for name in sorted(found, key=natural)}
 
 

@@ -61,7 +61,7 @@ def decompressed(source: Source) -> Source:
     def unpacking() -> Any:
         return COMPRESSIONS[suffix](source.local or source.open())
 
-    size, blocks = 0, []
+    size, blocks = 0, list[bytes]()
     with unpacking() as stream:
         while True:
             with unreadable(suffix):
