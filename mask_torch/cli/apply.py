@@ -68,12 +68,15 @@ def run(args: argparse.Namespace) -> None:
 
 def adopt(model: Any, args: argparse.Namespace) -> None:
     """Read the input as the saved model's was read, and run the model as the options say."""
+    from sklearn.base import is_outlier_detector
+
     from mask_torch.encoders.choice import to_record
 
     args.missing, encoder = args.missing or model.kernel_.missing, model.kernel_.encoder_
     args.encoder = args.encoder or (encoder and to_record(encoder)["kind"])
     if args.text_model is not None and args.encoder == "text" and encoder is not None:
         encoder.set_params(model=args.text_model)  # it has moved; its hash is still checked
+    args.keep_end |= is_outlier_detector(model) and args.cut is not None  # as `outliers` does
     running = {"device": args.device, "n_jobs": args.jobs, "progress": args.progress}
     running |= {"backend": "auto", "missing": args.missing, "scheduler": args.scheduler}
     model.set_params(missing="error", **{f"kernel__{name}": v for name, v in running.items()})

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import argparse
 import logging
-import warnings
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mask_torch.cli import outputs
@@ -52,15 +55,34 @@ def run(args: argparse.Namespace) -> None:
             "--class-weight balanced needs all the labels at once: with --partial or --resume, "
             "give numbers, as in fault=5,ok=1"
         )
-    model, data, targets = _fit(args) if args.resume is None else _resume(args)
-    _describe(
-        model, data, targets, bool(args.sample_weight or getattr(model, "class_weight", None))
-    )
-    outputs.write_model(args.save, model)
+    with _one_at_a_time(args):
+        model, data, targets = _fit(args) if args.resume is None else _resume(args)
+        weighted = bool(args.sample_weight or getattr(model, "class_weight", None))
+        _describe(model, data, targets, weighted)
+        outputs.write_model(args.save, model)
     if args.output is not None:
         outputs.write_table(
             args.output, data, {"prediction": model.predict(data)}, outputs.asks_for_facts(args)
         )
+
+
+@contextmanager
+def _one_at_a_time(args: argparse.Namespace) -> Iterator[None]:
+    """Two commands that went on from one model in place would each save it without the other's."""
+    from filelock import FileLock, Timeout
+
+    model = Path(os.path.realpath(args.save))
+    if args.resume is None or Path(os.path.realpath(args.resume)) != model:
+        yield
+        return
+    lock = FileLock(model.with_name(f".{model.name}.lock"))
+    try:
+        held = lock.acquire(timeout=0)
+    except Timeout:
+        logger.info("Waiting for another command that is training %s", args.save)
+        held = lock.acquire()
+    with held:
+        yield
 
 
 def _fit(args: argparse.Namespace) -> tuple[Any, SequenceData, np.ndarray]:
@@ -131,18 +153,12 @@ def _refuse_new_settings(args: argparse.Namespace) -> None:
 
 
 def _describe(model: Any, data: SequenceData, targets: np.ndarray, weighted: bool) -> None:
+    unit = "one" if data.groups is None else "group"
     if targets.dtype.kind == "f":
-        logger.info("Fitted a regressor: leave-one-out R^2 is %.3f", model.loo_score_)
+        logger.info("Fitted a regressor: leave-%s-out R^2 is %.3f", unit, model.loo_score_)
     else:
-        text = "Fitted a classifier of %d classes: leave-one-out %saccuracy is %.3f"
-        logger.info(text, len(model.classes_), "weighted " * weighted, model.loo_score_)
+        text = "Fitted a classifier of %d classes: leave-%s-out %saccuracy is %.3f"
+        logger.info(text, len(model.classes_), unit, "weighted " * weighted, model.loo_score_)
         logger.info("  balanced accuracy, the mean recall, is %.3f", model.loo_balanced_score_)
         if model.class_weight is None:
             mention_rare_class(targets)
-    named = [] if data.groups is None else data.groups[data.groups != ""].tolist()
-    if len(set(named)) < len(named):
-        warnings.warn(
-            "that score is optimistic for a new group, since each sequence was predicted from "
-            "others of its own group. `mask-torch evaluate` keeps each group in one fold",
-            stacklevel=2,
-        )

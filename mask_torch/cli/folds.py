@@ -5,10 +5,15 @@ from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
+import torch
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
-from mask_torch.sequences.data import SequenceData, count, listing, quote
-from mask_torch.sequences.overlaps import count_overlaps, stretches
+from mask_torch.sequences.data import SequenceData, count, is_numeric, listing, quote
+from mask_torch.sequences.fingerprints import fingerprints
+from mask_torch.sequences.groups import ALONE, Grouping, grouping_of, why_confined, why_split
+from mask_torch.sequences.overlaps import count_overlaps, places_of, spans_of
+from mask_torch.sequences.ragged import Ragged
+from mask_torch.sequences.shared_steps import find_places
 
 FOLDS = 5
 _FEW_GROUPS = 9  # up to this many get a fold each, since five folds of them would be uneven
@@ -22,61 +27,62 @@ class Folds(NamedTuple):
 def make_folds(
     data: SequenceData, targets: np.ndarray, asked: int | None, seed: int, hold_out: str | None
 ) -> Folds:
-    """Whole groups are held out where there are any, or else stretches or single sequences."""
+    """Sequences that belong together share a fold, unless that would hold out a whole class."""
     classes = None if targets.dtype.kind == "f" else targets
     if classes is not None and len(set(classes)) < 2:
         raise ValueError(
             f"every sequence has the label {quote(classes[0])}: two classes are needed"
         )
-    groups, spans = _groups(data), stretches(data)
-    if hold_out == "stretches" and spans is None:
+    prints, places = _contents(data)
+    grouping = grouping_of(prints, data.groups, places, classes)
+    spans = None if places is None else spans_of(places)
+    if hold_out == "stretches" and places is None:
         raise ValueError("--hold-out stretches needs --cut")
-    if hold_out == "groups" and groups is None:
+    if hold_out == "groups" and (grouping.groups == ALONE).all():
         raise ValueError("--hold-out groups needs --group, --cut, or {group} in --name-pattern")
-    if groups is not None and hold_out != "stretches" and (reason := _too_few(groups, classes)):
-        if spans is None or hold_out:
-            raise ValueError(f"cannot hold out whole groups: {reason}")
-        warnings.warn(
-            f"{reason}, so stretches are held out. The scores hold for more of the same "
-            "recordings, and are optimistic for new ones",
-            stacklevel=2,
-        )
-        hold_out = "stretches"
+    split = grouping.confined(classes)
+    if hold_out == "groups" and split.all():
+        raise ValueError(f"cannot hold out whole groups: {why_confined(grouping, classes)}")
+    if hold_out is None and split.any():
+        warnings.warn(why_split(grouping, classes), stacklevel=2)
+        grouping = grouping.resolved(classes)
 
-    if hold_out == "stretches":
-        folds = _by_stretch(data, classes, asked)
-    elif groups is not None:
-        folds = _by_group(groups, classes, asked, seed)
+    has_stretches = split.all() and (data.places is not None or (grouping.groups != ALONE).any())
+    if places is not None and (hold_out == "stretches" or has_stretches):
+        folds = _by_stretch(places, classes, asked)
+    elif (grouping.groups != ALONE).any() or len(np.unique(grouping.parts)) < len(prints):
+        folds = _by_group(grouping, classes, asked, seed)
     else:
-        folds = _by_sequence(data, classes, asked, seed)
+        folds = _by_sequence(prints, classes, asked, seed)
+    if spans is not None and (
+        hold_out == "stretches" or (split & (grouping.groups != ALONE)).any()
+    ):
+        apart = [
+            (train[count_overlaps(spans[train], spans[test]) == 0], test)
+            for train, test in folds.splits
+        ]
+        folds = folds._replace(splits=apart)
     _check(folds, classes)
     return folds
 
 
-def _groups(data: SequenceData) -> np.ndarray | None:
-    """A number for each sequence. One that has no group is a group of its own."""
-    if data.groups is None:
-        return None
-    codes, alone = np.unique(data.groups, return_inverse=True)[1], data.groups == ""
-    if alone.any():
-        names = [name for name, lonely in zip(data.ids, alone, strict=True) if lonely]
-        warnings.warn(f"in no group, so each is held out alone: {listing(names, 3)}", stacklevel=3)
-        codes[alone] = len(codes) + np.arange(alone.sum())
-    return codes
-
-
-def _too_few(groups: np.ndarray, classes: np.ndarray | None) -> str | None:
-    if len(set(groups)) < 2:
-        return "there is only one group or recording"
-    if classes is not None and len(set(zip(classes, groups, strict=True))) == len(set(classes)):
-        return "each class is found in only one group or recording"
-    return None
+def _contents(data: SequenceData) -> tuple[np.ndarray, np.ndarray | None]:
+    """A hash of each sequence, equal for copies; and the places of those that are pieces."""
+    if not all(map(is_numeric, data.sequences)) or len({s.shape[1:] for s in data.sequences}) > 1:
+        # The encoders of letters and text mostly ignore case.
+        items = (item.casefold() if isinstance(item, str) else item for item in data.sequences)
+        prints = np.array([int(joblib.hash(item)[:16], 16) for item in items], np.uint64)
+        return prints, places_of(data)
+    lengths = np.array([len(sequence) for sequence in data.sequences])
+    x = Ragged(torch.from_numpy(np.concatenate(data.sequences)), lengths)
+    return (prints := fingerprints(x)), find_places(x, prints, places_of(data))
 
 
 def _by_group(
-    groups: np.ndarray, classes: np.ndarray | None, asked: int | None, seed: int
+    grouping: Grouping, classes: np.ndarray | None, asked: int | None, seed: int
 ) -> Folds:
-    size = len(set(groups))
+    groups = _codes(grouping.units())
+    size = int(groups.max()) + 1
     folds = _count(
         asked or (size if size <= _FEW_GROUPS else None), size, f"there are {size:,} groups"
     )
@@ -86,14 +92,16 @@ def _by_group(
     stratify = classes is not None and folds < size and folds <= _largest(classes)
     splitter = StratifiedGroupKFold(folds) if stratify else GroupKFold(folds)
     splits = _split(splitter, np.arange(len(groups)), classes if stratify else None, groups)
+    if (grouping.groups == ALONE).all():
+        return Folds(splits, f"each of the {size:,} distinct ones kept in one fold with its copies")
     return Folds(splits, f"each of the {size:,} groups kept in one fold")
 
 
 def _by_sequence(
-    data: SequenceData, classes: np.ndarray | None, asked: int | None, seed: int
+    prints: np.ndarray, classes: np.ndarray | None, asked: int | None, seed: int
 ) -> Folds:
     # By content, so that the order of the input does not change the folds.
-    order = np.argsort([joblib.hash(sequence) for sequence in data.sequences], kind="stable")
+    order = np.argsort(prints, kind="stable")
     if classes is not None and _largest(classes) < 2:
         raise ValueError("no label occurs twice; if they are amounts, use --task regress")
     folds = _count(asked, len(order), f"there is a total of {count(len(order), 'sequence')}")
@@ -104,18 +112,14 @@ def _by_sequence(
     return Folds(_split(splitter, order, None), "drawn at random")
 
 
-def _by_stretch(data: SequenceData, classes: np.ndarray | None, asked: int | None) -> Folds:
+def _by_stretch(places: np.ndarray, classes: np.ndarray | None, asked: int | None) -> Folds:
     """Each recording's pieces of each class are dealt out in consecutive runs."""
-    spans = stretches(data)
-    assert spans is not None and data.places is not None
+    spans = spans_of(places)
     codes = np.zeros(len(spans), np.int64) if classes is None else _codes(classes)
-    strata = _codes(data.places[:, 0] * (codes.max() + 1) + codes)
+    strata = _codes(places[:, 0] * (codes.max() + 1) + codes)
     most = _largest(strata)
     folds = _count(asked, most, f"no recording has more than {count(most, 'piece')} of one class")
-    splits = [
-        (train[count_overlaps(spans[train], spans[test]) == 0], test)
-        for train, test in _split(StratifiedKFold(folds), np.argsort(spans[:, 0]), strata)
-    ]
+    splits = _split(StratifiedKFold(folds), np.argsort(spans[:, 0]), strata)
     return Folds(splits, "consecutive stretches, never trained on a piece that overlaps them")
 
 

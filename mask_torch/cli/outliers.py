@@ -45,6 +45,7 @@ def add_parser(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     outputs.check_outputs(args)
+    args.keep_end |= args.cut is not None  # the last steps may be the strange ones
     data = read_inputs(args)
     reference = None if args.reference is None else _read_reference(args)
     if len((reference or data).ids) < 2:

@@ -63,14 +63,14 @@ def write_table(
 ) -> None:
     """A row for each sequence: its id and label, the results, and then where it comes from.
 
-    `all_facts` adds whatever else is known of it.
+    `all_facts` adds that, and whatever else is known of it.
     """
     from mask_torch.io.results import write_results
     from mask_torch.sequences.facts import as_texts, extents, facts, renamed
 
     labels = {} if data.labels is None else {"label": data.labels}
     table: dict[str, Collection[Any]] = {"id": data.ids, **labels, **columns}
-    origin = {} if data.groups is None else {"group": data.groups, **extents(data)}
+    origin = {} if data.groups is None or not all_facts else {"group": data.groups, **extents(data)}
     known = renamed(origin | (facts(data) if all_facts else {}), table)
     table |= {name: as_texts(values) for name, values in known.items()}
     write_results(path, table)

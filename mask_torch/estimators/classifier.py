@@ -217,7 +217,7 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
         members, weights = to_host(sample.targets)[scored] > 0, solved.standing[scored]
         # Holding a sequence out makes its class rarer, which would count against that class.
         held_out = (solved.held_out - corrects_drift * solved.drift)[scored]
-        units = len(np.unique(sample.grouping.units()))
+        units = len(np.unique(sample.parts))
         if np.ptp(sample.weights) > 1e-9 * sample.weights.max():
             sharpness, bias = calibration.sharpness_and_bias(held_out, members, weights, units)
         else:

@@ -46,9 +46,10 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
     in units of the median training sequence's: 1 is typical. As in scikit-learn, `score_samples`
     gives minus that, so lower is stranger. docs/outliers.md has the method and its accuracy.
 
-    A training sequence, whenever it is scored, is compared neither with itself nor with the pieces
-    from `cut` that overlap it. Nor do the strangest fifth of the training sequences count as its
-    neighbours, so that a few outliers of one kind do not hide each other.
+    A training sequence, whenever it is scored, is compared neither with its copies nor with the
+    pieces from `cut` that overlap it. Nor do the strangest fifth of the training sequences count as
+    its neighbours, so that a few outliers of one kind do not hide each other. A sequence with as
+    many copies as `n_neighbors` is not strange at all.
 
     Args:
         n_neighbors: how many sequences are blended.
@@ -93,19 +94,28 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         if len(raw.x) < 2:
             raise ValueError("finding outliers needs two sequences or more; got 1 sample")
         training = self._train(raw)
-        references, within, found = self._search_within(training, stretches(X), count)
+        prints = fingerprints(training.x)
+        references, within, nearest, twins = self._search_within(
+            training, prints, stretches(X), count
+        )
+        # The unit and the limit say how far a new sequence lies, so copies count once for them.
+        apart = outliers.blends(nearest, within).distances
+        distinct = apart[np.unique(prints, return_index=True)[1]]
+        if len(distinct) < _FEWEST:
+            warn_too_few(len(distinct), "a search for outliers", "the scores say little")
+        unit = float(np.median(distinct) or distinct.mean() or 1)
 
-        strangeness = outliers.blends(found, within).distances
+        common = twins >= 0
+        nearest.distances[common], nearest.indices[common] = np.inf, twins[common, None]
+        nearest.distances[common, 0] = 0
+        strangeness = np.where(common, 0, apart)
         order = np.argsort(strangeness, kind="stable")  # copies keep the least strange one's
-        prints, firsts = np.unique(fingerprints(training.x)[order], return_index=True)
-        if len(prints) < _FEWEST:
-            warn_too_few(len(prints), "a search for outliers", "the scores say little")
-        unit = float(np.median(strangeness) or strangeness.mean() or 1)
-        own = (part[order[firsts]] for part in found)
+        prints, firsts = np.unique(prints[order], return_index=True)
+        own = (part[order[firsts]] for part in nearest)
         self.solution_ = Neighborhoods(references, within, unit, prints, *own)
         self.scores_ = -strangeness / unit
         if share is None:
-            self.offset_ = -outliers.fence(-self.scores_)
+            self.offset_ = -outliers.fence(distinct / unit)
         else:
             self.offset_ = float(np.quantile(self.scores_, share))
         self._finish(training)
@@ -154,9 +164,13 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         return share
 
     def _search_within(
-        self, training: Training, spans: np.ndarray | None, count: int
-    ) -> tuple[References, np.ndarray, Neighbors]:
-        """The neighbours of the training sequences, which lie at `spans` if they are pieces."""
+        self, training: Training, prints: np.ndarray, spans: np.ndarray | None, count: int
+    ) -> tuple[References, np.ndarray, Neighbors, np.ndarray]:
+        """The neighbours of the training sequences, which lie at `spans` if they are pieces.
+
+        The last array gives a reference that is each sequence's copy, if it has `count` such copies
+        that it does not overlap; and otherwise -1.
+        """
         x, mixture = training.x, uncentred(training.mixture)
         most: Any = _REFERENCES if self.n_landmarks == "auto" else self.n_landmarks
         kept, rest = np.split(training.shuffled(), [max(2, most or len(x))])
@@ -167,12 +181,19 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
                 "shorter pieces, or give a reference set"
             )
 
+        twins = np.full(len(x), -1, np.int64)
+
         def barred(rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
-            return np.where(overlap(spans[rows, None], spans[kept]), np.inf, distances)
+            allowed = ~overlap(spans[rows, None], spans[kept])
+            copies = allowed & (prints[rows, None] == prints[kept])
+            twins[rows] = np.where(copies.sum(axis=1) >= count, copies.argmax(axis=1), -1)
+            allowed &= ~copies | (copies == allowed).all(axis=1, keepdims=True)
+            return np.where(allowed, distances, np.inf)
 
         references, within = references_of(mixture, x[kept], x)
         allowed = barred(kept, within)
-        usual = outliers.usual(allowed)
+        usual = outliers.usual(allowed, np.unique(prints[kept], return_index=True)[1])
+        usual |= twins[kept] >= 0
         parts = [outliers.nearest(allowed, count, usual)]
         if len(rest):
             for rows, block in matrices.strips(mixture, x[rest], references, distance=True):
@@ -182,7 +203,7 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         training.landmarks = len(kept) if len(rest) else None
         back = np.argsort(np.r_[kept, rest])
         found = Neighbors(*(np.concatenate(part)[back] for part in zip(*parts, strict=True)))
-        return references, within, found
+        return references, within, found, twins
 
     def _search(self, mixture: Mixture, x: Ragged) -> Neighbors:
         known, prints = self.solution_, fingerprints(x)

@@ -6,6 +6,7 @@ import pandas as pd
 
 from mask_torch.io.base.assemble import finish, with_cautions
 from mask_torch.io.options import Columns, Markers, ReadOptions
+from mask_torch.io.parts.people import group_by_name
 from mask_torch.io.tables.read import read_table
 from mask_torch.io.tables.table import frame_table
 from mask_torch.sequences.data import SequenceData, warn
@@ -51,7 +52,7 @@ def from_frame(
     if not isinstance(frame, pd.DataFrame):
         raise ValueError(f"expected a pandas or Polars DataFrame, not {type(frame).__name__}")
     data = read_table(frame_table(frame, "data frame", decimal, first_row=0), options)
-    return warn(with_cautions(finish(data, "the table", "table"), options))
+    return warn(with_cautions(group_by_name(finish(data, "the table", "table"), options), options))
 
 
 def _from_polars(column: Any) -> Any:

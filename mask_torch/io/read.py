@@ -17,6 +17,7 @@ from mask_torch.io.parts.folder import (
 from mask_torch.io.parts.join import join
 from mask_torch.io.parts.labels import join_labels
 from mask_torch.io.parts.patterns import apply_pattern
+from mask_torch.io.parts.people import group_by_name
 from mask_torch.io.parts.sources import archive_sources, file_source, folder_sources, is_archive
 from mask_torch.sequences.data import SequenceData, listing, quote, warn
 
@@ -115,13 +116,13 @@ def read_paths(paths: PathLike | Iterable[PathLike], options: ReadOptions) -> Se
         apply_pattern(data, options.name_pattern)
     _group_by_metadata(data, options)
     if labels is not None and not options.join_labels:
-        return with_cautions(data, options)
+        return with_cautions(group_by_name(data, options), options)
     if labels is not None:
         join_labels(data, labels, options)
     if options.group and data.groups is None:
         known = f"; there are {listing(list(data.metadata))}" if data.metadata else ""
         raise ValueError(f"--group: no column or field is called {quote(options.group)}{known}")
-    return with_cautions(data, options)
+    return with_cautions(group_by_name(data, options), options)
 
 
 def _contents(path: Path, options: ReadOptions) -> list[Source] | None:

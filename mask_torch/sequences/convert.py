@@ -55,16 +55,17 @@ def as_ragged(
     if isinstance(X, Ragged):
         return X
     names = names or Names.of(X)
-    return _without_gaps(_with_gaps(X, lengths, channels_first, names), missing, names)
+    return _without_gaps(with_gaps(X, lengths, channels_first, names), missing, names)
 
 
 def complete_steps(X: Any, lengths: Any = None, *, channels_first: bool = False) -> Ragged:
     """For each step of the input, whether `missing="drop"` keeps it."""
-    batch = _with_gaps(X, lengths, channels_first, Names.of(X))
+    batch = with_gaps(X, lengths, channels_first, Names.of(X))
     return batch.with_values(batch.values.isfinite().all(dim=1).cpu())
 
 
-def _with_gaps(X: Any, lengths: Any, channels_first: bool, names: Names) -> Ragged:
+def with_gaps(X: Any, lengths: Any, channels_first: bool, names: Names) -> Ragged:
+    """As `as_ragged`, with any missing values left in."""
     if isinstance(X, SequenceData):
         X, channels_first = X.sequences, False
     elif isinstance(X, PackedSequence):

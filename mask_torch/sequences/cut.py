@@ -93,10 +93,7 @@ def _as_data(sequences: Sequence[Any]) -> SequenceData:
     arrays = [s if isinstance(s, str) else np.asanyarray(s) for s in sequences]
     if any(not isinstance(a, str) and (a.ndim not in (1, 2) or not a.size) for a in arrays):
         raise ValueError("each sequence must be (T,) or (T, m); for one recording x, give [x]")
-    arrays = [a if isinstance(a, str) else a.reshape(len(a), -1) for a in arrays]
-    width = 1 if isinstance(arrays[0], str) else arrays[0].shape[1]
-    ids = [str(i + 1) for i in range(len(arrays))]
-    return SequenceData(arrays, ids, None, [f"channel{j + 1}" for j in range(width)])
+    return SequenceData(arrays)
 
 
 def _pieces(data: SequenceData, places: list[tuple[int, slice]]) -> SequenceData:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -11,6 +12,10 @@ import numpy as np
 @dataclass(repr=False, eq=False)
 class SequenceData:
     """Sequences with their ids, labels and channel names.
+
+    Only `sequences` must be given. Indexing with positions, a slice or a mask gives another
+    `SequenceData`, so scikit-learn can split it and everything travels with its sequence. One
+    position gives that sequence.
 
     Attributes:
         sequences: float64 arrays (T, m), time first. A missing value is NaN. Text and letters are
@@ -34,15 +39,15 @@ class SequenceData:
         warnings: what was left out or assumed.
 
     Examples:
-        >>> data = SequenceData([np.zeros((3, 1)), np.ones((2, 1))], ["a", "b"], None, ["x"])
-        >>> data.take([1])
+        >>> data = SequenceData([np.zeros(3), np.ones(2)], groups=["ann", "bob"])
+        >>> data[[1]]
         <SequenceData: 1 sequence of 2 steps, 1 channel, no labels>
     """
 
     sequences: list[Any]
-    ids: list[str]
-    labels: np.ndarray | None
-    channels: list[str]
+    ids: list[str] = None  # type: ignore[assignment]
+    labels: np.ndarray | None = None
+    channels: list[str] = None  # type: ignore[assignment]
     named_channels: bool = field(default=False, kw_only=True)
     named_sequences: bool = field(default=False, kw_only=True)
     label_kind: Literal["class", "target"] | None = field(default=None, kw_only=True)
@@ -55,6 +60,26 @@ class SequenceData:
     sources: list[str] = field(default_factory=list, kw_only=True)
     notes: list[str] = field(default_factory=list, kw_only=True)
     warnings: list[str] = field(default_factory=list, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.ids is None or self.channels is None:  # as a user makes it, and no reader does
+            self._complete()
+
+    def __len__(self) -> int:
+        return len(self.sequences)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.sequences)
+
+    def __getitem__(self, which: Any) -> Any:
+        if isinstance(which, tuple) and which[1:] == (...,):  # as scikit-learn asks
+            which = which[0]
+        return self.sequences[which] if isinstance(which, int | np.integer) else self.take(which)
+
+    @property
+    def shape(self) -> tuple[int]:
+        """(N,). scikit-learn would turn an object without a shape into a list."""
+        return (len(self),)
 
     def __repr__(self) -> str:
         return f"<SequenceData: {describe(self)}>"
@@ -82,6 +107,52 @@ class SequenceData:
             notes=list(self.notes),
             warnings=list(self.warnings),
         )
+
+    def _complete(self) -> None:
+        """Give the user's columns the forms that readers give them, and check their sizes."""
+        self.sequences = [_as_sequence(item) for item in self.sequences]
+        size, first = len(self), next(iter(self.sequences), "")
+        self.named_sequences, self.named_channels = self.ids is not None, self.channels is not None
+        self.ids = texts_of(
+            "ids", range(1, size + 1) if self.ids is None else self.ids, size
+        ).tolist()
+        if self.channels is None:
+            width = first.shape[1] if getattr(first, "ndim", 1) > 1 else 1
+            self.channels = [f"channel{j + 1}" for j in range(width)]
+        self.labels = None if self.labels is None else texts_of("labels", self.labels, size)
+        self.groups = None if self.groups is None else texts_of("groups", self.groups, size)
+        self.metadata = {
+            name: texts_of(name, values, size) for name, values in self.metadata.items()
+        }
+        for name in ("times", "step_labels"):
+            if (given := getattr(self, name)) is not None:
+                setattr(self, name, arrays := [np.asarray(own) for own in given])
+                if [len(own) for own in arrays] != [len(own) for own in self.sequences]:
+                    raise ValueError(f"{name} must hold one value for each step of each sequence")
+
+
+def texts_of(name: str, values: Any, size: int) -> np.ndarray:
+    """A user's column as strings (size,), with 3 for 3.0 and "" for a missing value."""
+    import pandas as pd
+
+    given = np.asarray(values.tolist() if hasattr(values, "tolist") else values, dtype=object)
+    if given.shape != (size,):
+        raise ValueError(f"there are {size} sequences, and {name} has shape {given.shape}")
+    texts = [str(value).removesuffix(".0" * isinstance(value, float)) for value in given]
+    return np.where(pd.isna(given), "", np.array(texts, dtype=str))
+
+
+def _as_sequence(item: Any) -> Any:
+    """Numbers as floats (T, m). Text, events and audio with its rate stay as they are."""
+    if isinstance(item, str) or hasattr(item, "rate"):
+        return item
+    if isinstance(item, tuple) and len(item) == 2 and np.ndim(item[0]) > np.ndim(item[1]):
+        return item
+    array = np.asanyarray(item.detach().cpu() if hasattr(item, "detach") else item)
+    if array.ndim not in (1, 2):
+        raise ValueError("each sequence must be (T,) or (T, m); for one recording x, give [x]")
+    array = array[:, None] if array.ndim == 1 else array
+    return array.astype(np.float64) if array.dtype.kind in "biu" else array
 
 
 def is_numeric(sequence: object) -> bool:

@@ -5,7 +5,7 @@ penalty, probabilities, deviations and leave-one-out scores all hold out the sam
 """
 
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -17,6 +17,8 @@ from mask_torch.sequences.overlaps import count_overlaps, spans_of
 
 ALONE = -1
 FEW_COPIES = 16  # more copies of one sequence are a group
+_SMALL_CLASS = 20  # members
+_CLASSES_A_MEMBER = 5  # classes are many if they are this many times as many as their members
 _STRETCHES = 10  # of a recording, at most
 _STRETCH_LENGTH = 4  # in lengths of a piece, at least, since the pieces at its ends are not scored
 
@@ -44,14 +46,13 @@ class Grouping(NamedTuple):
     def confined(self, classes: np.ndarray | None) -> np.ndarray:
         """Which sequences have a class that lies in one unit. Without classes all have the same."""
         codes = np.zeros(len(self.groups), np.int64) if classes is None else _codes(classes)
-        pairs = np.unique(np.column_stack([codes, self.units()]), axis=0)
-        return ((np.bincount(pairs[:, 0]) == 1) & (np.bincount(codes) > 1))[codes]
+        elsewhere = np.bincount(codes, self.units() != _least(codes, self.units()))
+        return ((elsewhere == 0) & (np.bincount(codes) > 1))[codes]
 
     def resolved(self, classes: np.ndarray | None) -> "Grouping":
         """With the `confined` sequences held out by parts, or singly if they are still confined."""
         split = self.confined(classes)
-        several = _sizes(self.parts) > 1
-        groups = np.where(split, np.where(several, self.parts, ALONE), self.groups)
+        groups = np.where(split, np.where(_sizes(self.parts) > 1, self.parts, ALONE), self.groups)
         single = self._replace(groups=groups).confined(classes)
         scored = self.scored | ~split | single
         if (scored & split).sum() < min(split.sum(), 2):
@@ -60,6 +61,20 @@ class Grouping(NamedTuple):
             self.parts.astype(np.uint64) + 1 + ranks_among_equals(self.parts).astype(np.uint64)
         )
         return Grouping(np.where(single, ALONE, groups), np.where(single, own, self.parts), scored)
+
+    def balanced(self, classes: np.ndarray) -> "Grouping":
+        """With many small classes, hold out one unit of every class together.
+
+        A class that alone has lost one of its few members would lose to the many that have not.
+        """
+        units, codes = _codes(self.units()), _codes(classes)
+        first = np.unique(units, return_index=True)[1]  # these stand for their units
+        sizes = np.bincount(codes[first])
+        folds, pure = int(np.median(sizes)), np.mean(codes == codes[first][units]) > 0.9
+        if not (pure and 2 <= folds <= min(len(sizes) / _CLASSES_A_MEMBER, _SMALL_CLASS)):
+            return self
+        turns = (ranks_among_equals(codes[first]) + codes[first]) % folds
+        return self._replace(groups=turns[units])
 
 
 def grouping_of(
@@ -81,9 +96,9 @@ def grouping_of(
     grouped = _sizes(copies) > FEW_COPIES
     if places is not None:
         pieces = _sizes(places[:, 0]) > 1
-        groups = _least(places[:, 0], copies)
+        groups = _digest(places[:, 0], copies)
         parts, scored = _stretches(places, classes)
-        parts = np.where(pieces, _number(_least(parts, copies)), copies)
+        parts = np.where(pieces, _digest(parts, copies), copies)
         parts, grouped = _merged(parts, copies), grouped | pieces
     if declared is not None:
         names, codes = np.unique(declared, return_inverse=True)
@@ -97,36 +112,24 @@ def grouping_of(
     return Grouping(np.where(np.isin(groups, groups[grouped]), groups, ALONE), parts, scored)
 
 
-def declared_groups(groups: Any, size: int) -> np.ndarray | None:
-    """The user's groups as strings (size,), with "" for a missing one."""
-    if groups is None:
-        return None
-    import pandas as pd
-
-    given = np.asarray(groups.tolist() if hasattr(groups, "tolist") else groups, dtype=object)
-    if given.shape != (size,):
-        raise ValueError(f"there are {size} sequences, and groups has shape {given.shape}")
-    texts = [
-        f"{name:.0f}" if isinstance(name, float) and name.is_integer() else str(name)
-        for name in given
-    ]
-    return np.where(pd.isna(given), "", texts)
-
-
-def why_split(grouping: Grouping, classes: np.ndarray | None) -> str | None:
-    """A sentence on what `resolved` splits, if anything."""
-    if not (split := grouping.confined(classes)).any():
-        return None
+def why_confined(grouping: Grouping, classes: np.ndarray | None) -> str:
+    """Why some sequences are `confined`, as a clause."""
     if classes is None or len(np.unique(grouping.units())) == 1:
-        reason = "there is only one group or recording"
-    else:
-        names = [str(name) for name in np.unique(classes[split])]
-        subject = "the class {} lies" if len(names) == 1 else "the classes {} each lie"
-        reason = subject.format(listing(names, 3)) + " in only one group or recording"
-    by_stretch = (grouping.resolved(classes).groups != ALONE)[split].mean() > 0.5
+        return "there is only one group or recording"
+    names = [str(name) for name in np.unique(classes[grouping.confined(classes)])]
+    if len(names) == len(np.unique(classes)):
+        return "each class is found in only one group or recording"
+    subject = "the class {} is" if len(names) == 1 else "each of the classes {} is"
+    return subject.format(listing(names, 3)) + " found in only one group or recording"
+
+
+def why_split(grouping: Grouping, classes: np.ndarray | None) -> str:
+    """The same with what `resolved` does about it, for a warning."""
+    groups = grouping.resolved(classes).groups[grouping.confined(classes)]
+    units = "stretches" if np.mean(groups != ALONE) > 0.5 else "single sequences"
     return (
-        f"{reason}, so {'stretches' if by_stretch else 'single sequences'} are held out there. The "
-        "scores hold for more of the same, and are optimistic for a new group"
+        f"{why_confined(grouping, classes)}, so {units} are held out there. The scores hold for "
+        "more of the same, and are optimistic for a new group"
     )
 
 
@@ -177,6 +180,13 @@ def _least(owners: np.ndarray, values: np.ndarray) -> np.ndarray:
     least = np.full(len(owners), np.iinfo(np.int64).max)
     np.minimum.at(least, codes := _codes(owners), values)
     return least[codes]
+
+
+def _digest(owners: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """For each entry, a hash of all the numbers with its owner, in whatever order."""
+    sums = np.zeros(len(owners), np.uint64)
+    np.add.at(sums, codes := _codes(owners), numbers.astype(np.uint64))
+    return _number(sums[codes])
 
 
 def _number(words: np.ndarray) -> np.ndarray:

@@ -17,11 +17,16 @@ _CHUNK_VALUES = 2**19
 _BUCKETS = 2**16
 
 
-def find_places(x: Ragged, prints: np.ndarray) -> np.ndarray | None:
+def find_places(
+    x: Ragged, prints: np.ndarray, known: np.ndarray | None = None
+) -> np.ndarray | None:
     """(N, 3): each sequence's recording, its first step there and its length; None if none overlap.
 
-    `prints` (N,) are equal for copies, which get one place.
+    `prints` (N,) are equal for copies, which get one place. The `known` places, of pieces from
+    `cut`, are returned as they are if they put two pieces in one recording.
     """
+    if known is not None and len(np.unique(known[:, 0])) < len(known):
+        return known
     _, distinct, back = np.unique(prints, return_index=True, return_inverse=True)
     steps = np.concatenate([_step_hashes(to_host(x[rows].values)) for rows in _chunks(x)])
     surprise = _Surprise(x, distinct)
@@ -51,7 +56,7 @@ def find_places(x: Ragged, prints: np.ndarray) -> np.ndarray | None:
                 parents[top], offsets[top] = other_top, offsets[earlier] + shift - offsets[later]
     recordings = np.array([root(row) for row in range(len(distinct))], np.int64)
     if len(np.unique(recordings)) == len(distinct):
-        return None
+        return known
     firsts, least = np.array(offsets, np.int64), np.zeros(len(distinct), np.int64)
     np.minimum.at(least, recordings, firsts)
     return np.column_stack([recordings, firsts - least[recordings], lengths])[back]

@@ -4,6 +4,8 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, softmax
 
+_LOG_FACTORS = (-3, 8)
+
 
 def sharpness(scores: np.ndarray, members: np.ndarray, weights: np.ndarray, units: int) -> float:
     """The factor on held-out scores (N, classes) whose softmax fits the classes best.
@@ -15,7 +17,7 @@ def sharpness(scores: np.ndarray, members: np.ndarray, weights: np.ndarray, unit
     def loss(log_factor: float) -> float:
         return -float((targets * log_softmax(np.exp(log_factor) * scores, axis=1)).sum())
 
-    return float(np.exp(minimize_scalar(loss, bounds=(-3, 5), method="bounded").x))
+    return float(np.exp(minimize_scalar(loss, bounds=_LOG_FACTORS, method="bounded").x))
 
 
 def sharpness_and_bias(
@@ -37,7 +39,7 @@ def sharpness_and_bias(
         return value, np.append(factor * (slopes * scores).sum(), slopes.sum(axis=0) + 0.1 * bias)
 
     start = np.append(np.log(sharpness(scores, members, weights, units)), np.zeros(scores.shape[1]))
-    bounds = [(-3, 5)] + [(None, None)] * scores.shape[1]
+    bounds = [_LOG_FACTORS] + [(None, None)] * scores.shape[1]
     point = minimize(loss, start, jac=True, bounds=bounds, tol=1e-12).x
     return float(np.exp(point[0])), (point[1:] - point[1:].mean()) / np.exp(point[0])
 

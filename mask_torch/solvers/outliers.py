@@ -19,11 +19,14 @@ class Blends(NamedTuple):
     weights: np.ndarray  # (N, k): each row adds up to 1
 
 
-def usual(distances: np.ndarray) -> np.ndarray:
-    """Which references (R,) are not among the strangest fifth. Barred pairs are infinite."""
+def usual(distances: np.ndarray, distinct: np.ndarray) -> np.ndarray:
+    """Which references (R,) are not among the strangest fifth of the `distinct` ones.
+
+    Barred pairs are infinite.
+    """
     crowd = nearest(distances, _CROWD).distances
     scores = crowd.mean(axis=1, where=np.isfinite(crowd))
-    return scores <= np.quantile(scores, 1 - _SET_ASIDE)
+    return scores <= np.quantile(scores[distinct], 1 - _SET_ASIDE)
 
 
 def nearest(distances: np.ndarray, count: int, preferred: np.ndarray | None = None) -> Neighbors:

@@ -29,7 +29,11 @@ def in_features(features: np.ndarray, count: int, seed: int) -> Neighbors:
         return euclidean(features, None, count)
     from openTSNE.nearest_neighbors import Annoy
 
-    indices, distances = Annoy(features, count, n_jobs=thread_count(), random_state=seed).build()
+    search = Annoy(features, count, n_jobs=thread_count(), random_state=seed)
+    indices, distances = search.build()
+    # openTSNE drops each point's first match, as if that were the point. It may be a copy.
+    for row, column in np.argwhere(indices == np.arange(len(indices))[:, None]).tolist():
+        indices[row, column] = search.index.get_nns_by_item(row, count + 1)[0]
     return Neighbors(distances / np.sqrt(2), indices)
 
 

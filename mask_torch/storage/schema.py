@@ -18,6 +18,7 @@ from mask_torch.estimators.kmeans import RNTKKMeans
 from mask_torch.estimators.pca import RNTKPCA
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.tsne import RNTKTSNE
+from mask_torch.sequences.padding import Padding
 from mask_torch.solvers.isomap import Scaling
 from mask_torch.solvers.moments import Moments
 from mask_torch.solvers.rows import Rows
@@ -69,7 +70,8 @@ ESTIMATORS = {
 _TERM = "family view network "
 PARTS = {
     "fitted kernel": _part(FittedKernel, "intake mixture error certificate columns"),
-    "intake": _part(Intake, "encoder channel_names cleaning"),
+    "intake": _part(Intake, "encoder channel_names cleaning padding"),
+    "padding": _part(Padding, "step width"),
     "cleaning": _part(Cleaning, "fill low high"),
     "pair mixture": _part(PairMixture, "terms weights centre"),
     "centre": _part(Centre, "anchors offset"),

@@ -35,6 +35,7 @@ def _history(record: Record) -> Record:
 CHANGES: dict[str, Callable[[Record], Record]] = {
     "class scores": _with(corrects_drift=False),
     "process": _with(gains=None, novelty=None),
+    "intake": _with(padding=None),
     "history": _history,
     "rows": _with(groups=None, parts=None, scored=None),
 }

@@ -61,9 +61,37 @@ def test_groups_expose_a_model_that_only_knows_the_person(shell):
     sequences = habits[people] + 0.05 * rng.normal(size=(60, 12, 2))
     write_long("data.csv", sequences, label=np.array(["a", "b"])[people % 2], person=people)
     assert scores(shell(f"evaluate data.csv --ignore person {QUICK}").out)["accuracy"][0] > 0.95
-    shell(f"evaluate data.csv --group person -o held.csv {QUICK}")
+    assert "groups" not in shell(f"evaluate data.csv --channels x0,x1 --group '' {QUICK}").out
+    shell(f"evaluate data.csv --channels x0,x1 -o held.csv {QUICK}")
+    assert "column 'person' gives 20 groups" in shell.err
     assert scores(shell.out)["accuracy"][0] < 0.75
     assert (read_table("held.csv").groupby("group").fold.nunique() == 1).all()
+
+
+def test_copies_and_windows_that_the_user_cut_share_a_fold(shell, tmp_path):
+    rng = np.random.default_rng(0)
+    for label in "ab":
+        rows = ["".join(rng.choice(list("ACDEFGHIKLMNPQRSTVWY"), 12)) for _ in range(15)] * 3
+        text = "".join(f">{label}{i}\n{row}\n" for i, row in enumerate(rows))
+        (tmp_path / f"{label}.fasta").write_text(text)
+    shell(f"evaluate a.fasta b.fasta --name-pattern {{label}} {QUICK}")
+    assert "each of the 30 distinct ones" in shell.out
+    assert scores(shell.out)["accuracy"][0] < 0.5 + 3 * 0.5 / np.sqrt(30)
+
+    windows = [x[t : t + 30] for x in rng.normal(size=(20, 42)).cumsum(1) for t in range(0, 12, 3)]
+    write_long("data.csv", windows, label=np.array(["a", "b"])[np.arange(80) // 4 % 2])
+    shell(f"evaluate data.csv -o held.csv {QUICK}")
+    assert (np.ptp(read_table("held.csv").fold.to_numpy().reshape(20, 4), axis=1) == 0).all()
+
+
+def test_only_the_class_that_lies_in_one_group_is_split():
+    groups = np.arange(30) // 5
+    labels = np.where(groups == 5, "rare", np.array(["a", "b"])[np.arange(30) % 2])
+    with pytest.warns(UserWarning, match="'rare' is found in only one group.*single sequences"):
+        splits = make_folds(mt.SequenceData(X, groups=groups), labels, None, 0, None).splits
+    for train, test in splits:
+        assert "rare" in labels[train]
+        assert set(groups[train]) & set(groups[test]) <= {5}
 
 
 def test_symbols_with_groups_from_file_names(shell, tmp_path):
@@ -103,7 +131,7 @@ def test_no_training_piece_shares_a_step_with_a_tested_one():
 
 
 def test_pieces_of_a_recording_stay_together():
-    pieces = mt.cut([np.arange(40.0)] * 6, 20, 5)
+    pieces = mt.cut(list(np.arange(240.0).reshape(6, 40)), 20, 5)
     labels = (pieces.groups.astype(int) % 2).astype(str)
     for train, test in make_folds(pieces, labels, 3, 0, None).splits:
         assert not set(pieces.groups[train]) & set(pieces.groups[test])
@@ -140,12 +168,12 @@ def test_many_classes_list_their_commonest_mistakes():
         ("--label ''", "no labels"),
         ("--label same", "two classes are needed"),
         ("--group person --folds 7", "there are 6 groups"),
-        ("--group same", "only one group"),
-        ("--group twin", "each class is found in only one group"),
-        ("--folds 31", "30 sequences"),
+        ("--group same --hold-out groups", "only one group"),
+        ("--group twin --hold-out groups", "each class is found in only one group"),
+        ("--folds 31 --group ''", "30 sequences"),
         ("--hold-out stretches", "needs --cut"),
-        ("--hold-out groups", "needs --group"),
-        ("--label name", "no label occurs twice"),
+        ("--hold-out groups --group ''", "needs --group"),
+        ("--label name --group ''", "no label occurs twice"),
         ("-o data.csv", "also an input"),
     ],
 )

@@ -1,8 +1,15 @@
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from threading import Barrier, BrokenBarrierError
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import mask_torch as mt
+from mask_torch.cli import main
+from mask_torch.storage import models
 from tests.cli.shell import QUICK, write_long
 from tests.estimators.helpers import waves
 
@@ -11,13 +18,33 @@ NAMES = np.array(["a", "b", "c"])[Y]
 FEATURES = "--views level,patch --step-landmarks 32"
 
 
-def test_groups_make_the_score_optimistic(shell):
-    write_long("data.csv", X, label=NAMES, person=np.arange(30) // 5, own=np.arange(30))
-    line = f"fit data.csv --channels x0,x1 --save model {QUICK}"
-    assert "optimistic" in shell(f"{line} --group person").err
-    assert "optimistic" in shell(f"{line} --cut 10").err
-    assert "optimistic" not in shell(f"{line} --group own").err
-    assert "optimistic" not in shell(line).err
+def test_the_score_holds_groups_out(shell):
+    people = np.arange(30) // 5
+    write_long("data.csv", X, label=NAMES, subject=people)
+    shell(f"fit data.csv --save model {QUICK}")
+    model = mt.RNTKClassifier(kernel=mt.SequenceKernel(multiscale=False))
+    score = model.fit(X, NAMES, groups=people).loo_score_
+    assert f"leave-group-out accuracy is {score:.3f}" in shell.err
+    assert mt.load("model").solution_.sharpness == pytest.approx(model.solution_.sharpness, 1e-3)
+
+
+def test_two_commands_that_resume_one_model_both_count(shell, monkeypatch):
+    for name, rows in (("a", slice(12)), ("b", slice(12, 21)), ("c", slice(21, 30))):
+        write_long(f"{name}.csv", X[rows], label=NAMES[rows])
+    shell(f"fit a.csv --partial --save model {FEATURES}")
+    loaded, load = Barrier(2), models.load
+
+    def load_together(path):
+        model = load(path)
+        with suppress(BrokenBarrierError):
+            loaded.wait(timeout=0.5)
+        return model
+
+    monkeypatch.setattr(models, "load", load_together)
+    lines = [["fit", f"{name}.csv", "--resume", "model", "--save", "model"] for name in "bc"]
+    with ThreadPoolExecutor(2) as pool, warnings.catch_warnings():
+        assert list(pool.map(main, lines)) == [0, 0]
+    assert sum(map(len, load("model").solution_.memory.history.waiting)) == 30
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,15 @@ def test_the_strange_stretch_of_one_recording(shell, path):
     assert times[248] <= pd.Timestamp(steps.time[steps.contribution.idxmax()]) <= times[263]
 
 
+def test_the_last_steps_are_scored(shell):
+    x = np.sin(np.arange(238) / 2) + 0.1 * np.random.default_rng(0).normal(size=238)
+    x[225:235] = 0
+    write_long("one.csv", [x])
+    table = shell(f"outliers one.csv --cut 40 --save model {SMALL}").table()
+    assert table.end[table.score.idxmax()] == 237
+    assert shell("apply model one.csv --cut 40").table().id.tolist() == table.id.tolist()
+
+
 def test_symbols(shell, tmp_path):
     rng = np.random.default_rng(0)
     rows = ["".join(rng.choice(list(pool), 40)) for pool in ["AATTGC"] * 15 + ["GGGCCCA"]]

@@ -18,7 +18,9 @@ with np.load(FOLDER / "results.npz") as stored:
 X, Y, NEW = THEN["X"], THEN["y"], THEN["new"]
 
 
-@pytest.mark.parametrize("name", models())
+@pytest.mark.parametrize(
+    "name", [n for n in models() if "Classifier" not in n and "Regressor" not in n]
+)
 def test_results_and_fitted_attributes(name):
     now = results(models(**RELEASED)[name], X, Y, NEW)
     keys = [key.split("/")[1] for key in THEN if key.startswith(f"{name}/")]

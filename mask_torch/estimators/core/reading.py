@@ -12,6 +12,7 @@ from mask_torch.encoders.base import Encoder
 from mask_torch.encoders.choice import choose_encoder
 from mask_torch.sequences.channels import channel_order
 from mask_torch.sequences.convert import Names, as_ragged, complete_steps
+from mask_torch.sequences.padding import Padding
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.views.cleaning import Cleaning, Wild, channel_means, limits
 
@@ -30,17 +31,21 @@ class Raw(NamedTuple):
     x: Ragged
     names: Names
     encoder: Encoder | None
+    padding: Padding | None = None
 
     def take(self, rows: np.ndarray) -> "Raw":
         ids = self.names.ids
         names = self.names._replace(ids=[str(row) if ids is None else ids[row] for row in rows])
-        return Raw(self.x[rows], names, self.encoder)
+        return self._replace(x=self.x[rows], names=names)
 
 
 def read_training(X: Any, lengths: Any, encoder: Any, reading: Reading, y: Any = None) -> Raw:
     """Fit the encoder that the setting `encoder` asks for, if any, on X and y, and read X."""
     chosen = choose_encoder(encoder, X)
-    return _read(X, lengths, None if chosen is None else chosen.fit(X, y), reading)
+    raw = _read(X, lengths, None if chosen is None else chosen.fit(X, y), reading)
+    if lengths is None:
+        return raw
+    return raw._replace(padding=Padding.of(X, lengths, reading.channels_first))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,7 @@ class Intake:
     encoder: Encoder | None
     channel_names: list[str] | None
     cleaning: Cleaning
+    padding: Padding | None
 
     @property
     def channels(self) -> int:
@@ -60,7 +66,7 @@ class Intake:
 
     def raw(self, X: Any, lengths: Any, reading: Reading) -> Raw:
         """Channels are matched by name where both sides have names, and otherwise by position."""
-        x, names, _ = _read(X, lengths, self.encoder, reading)
+        x, names, *_ = _read(X, lengths, self.encoder, reading)
         if names.channels and self.channel_names and names.channels != self.channel_names:
             x = x.with_values(x.values[:, channel_order(list(names.channels), self.channel_names)])
         if x.values.shape[1] != self.channels:
@@ -70,6 +76,8 @@ class Intake:
                 f"{(int(x.lengths[0]), x.values.shape[1])}. Time comes first; for (channels, time) "
                 "pass channels_first=True"
             )
+        if lengths is None and self.padding is not None:
+            self.padding.check(X, x)
         return Raw(x, names._replace(channels=self.channel_names or names.channels), self.encoder)
 
     def cleaned(self, raw: Raw, reading: Reading) -> tuple[Ragged, Wild | None]:
@@ -87,7 +95,7 @@ class Intake:
                 f"{names.sequence(found[0, 0])} is unlike the training data"
                 + (f", as are {more:,} more" if more else "")
                 + f": its {names.channel(found[0, 1])} lies far outside their range. The model "
-                "does not extrapolate, so trust neither its prediction nor its standard deviation",
+                "does not extrapolate, so do not trust its prediction",
                 stacklevel=3,
             )
 
@@ -127,7 +135,7 @@ def fit_intake(raw: Raw, reading: Reading, standardize: bool) -> Cleaned:
     means, presence = channel_means(x if usual.all() else x[usual])
     cleaning = Cleaning(means if standardize else np.zeros_like(means), low, high)
     x, names = cleaning.filled(x), raw.names.channels
-    intake = Intake(raw.encoder, None if names is None else list(names), cleaning)
+    intake = Intake(raw.encoder, None if names is None else list(names), cleaning, raw.padding)
     return Cleaned(intake, x, x if usual.all() else x[usual], presence)
 
 

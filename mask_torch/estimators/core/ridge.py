@@ -21,9 +21,9 @@ from mask_torch.estimators.core.space import Gram, LowRank
 from mask_torch.estimators.core.training import Training
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.sequences.convert import Names
-from mask_torch.sequences.data import SequenceData
+from mask_torch.sequences.data import SequenceData, texts_of
 from mask_torch.sequences.fingerprints import fingerprints, scrambled
-from mask_torch.sequences.groups import ALONE, Grouping, declared_groups, grouping_of, why_split
+from mask_torch.sequences.groups import ALONE, Grouping, grouping_of, why_split
 from mask_torch.sequences.overlaps import places_of
 from mask_torch.sequences.ragged import concatenate, to_host
 from mask_torch.sequences.shared_steps import find_places
@@ -46,10 +46,10 @@ class Examples(NamedTuple):
         cls, X: Any, raw: Raw, targets: np.ndarray, weights: np.ndarray, groups: Any
     ) -> "Examples":
         """With the groups that X carries, unless others are given."""
-        if not isinstance(X, SequenceData):
-            return cls(raw, targets, weights, declared_groups(groups, len(targets)), None)
-        groups = declared_groups(X.groups if groups is None else groups, len(targets))
-        return cls(raw, targets, weights, groups, places_of(X))
+        if groups is None and isinstance(X, SequenceData):
+            groups = X.groups
+        names = None if groups is None else texts_of("groups", groups, len(targets))
+        return cls(raw, targets, weights, names, places_of(X))
 
     def weighty(self) -> "Examples":
         """Without the sequences of weight 0, which then have no say in the kernel either."""
@@ -170,8 +170,8 @@ class RidgeMethod(KernelMethod):
         """The rows of the examples, as yet without features."""
         x, encoder, places = examples.raw.x, examples.raw.encoder, examples.places
         prints = fingerprints(x)
-        if encoder is None and (places is None or len(np.unique(places[:, 0])) == len(x)):
-            places = find_places(x, prints)
+        if encoder is None:
+            places = find_places(x, prints, places)
         classes = examples.targets.argmax(axis=1) if self._classifies else None
         grouping = grouping_of(prints, examples.groups, places, classes)
         keys = sampling_keys(scrambled(prints), classes)
@@ -180,9 +180,10 @@ class RidgeMethod(KernelMethod):
 
     def _regroup(self, rows: Rows, names: np.ndarray | None) -> Grouping:
         classes = None if names is None else names[to_host(rows.targets.argmax(dim=1))]
-        if note := why_split(rows.grouping, classes):
-            warnings.warn(note, stacklevel=4)
-        return rows.grouping.resolved(classes)
+        if rows.grouping.confined(classes).any():
+            warnings.warn(why_split(rows.grouping, classes), stacklevel=4)
+        grouping = rows.grouping.resolved(classes)
+        return grouping if classes is None else grouping.balanced(classes)
 
 
 def checked_weights(sample_weight: Any, count: int) -> np.ndarray:

@@ -6,6 +6,15 @@ from collections.abc import Sequence
 from mask_torch.io.options import Columns
 from mask_torch.sequences.data import listing, quote
 
+_GROUPS = [
+    re.compile(f"({words})(id|name|no|nr|num|number|code)?")
+    for words in (
+        "subject|subj|participant|patient|person|user|speaker|volunteer|individual|animal|writer",
+        "machine|device|engine|motor|pump|turbine|vehicle|robot",
+        "group",
+    )
+]
+
 
 def parts_of(choice: Columns | None, names: Sequence[str]) -> list[str]:
     """The single names in a choice. A name among `names` may itself hold commas."""
@@ -42,3 +51,10 @@ def find_if_there(choice: Columns | None, names: Sequence[str]) -> list[int]:
         return find(choice, names, "")
     except ValueError:
         return []
+
+
+def rank_as_group(name: str) -> int | None:
+    """How surely a column's name says whose a sequence is, from 0; None if it does not."""
+    letters = re.sub(r"[\W_]", "", name.casefold())
+    ranks = (rank for rank, pattern in enumerate(_GROUPS) if pattern.fullmatch(letters))
+    return next(ranks, None)

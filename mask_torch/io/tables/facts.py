@@ -1,5 +1,7 @@
 """The columns that describe whole sequences or variables, in any layout."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from mask_torch.io.base.columns import parts_of
@@ -46,6 +48,10 @@ def add_facts(
         data.groups = np.array(["/".join(each) for each in cells], dtype=str)
     names = table.names
     data.metadata = {names[j] or f"column{j + 1}": column(j, "values") for j in roles.metadata}
+    for j in roles.people:
+        if j != roles.label and roles.id != [j]:
+            with suppress(MisfitError):  # it changes within a sequence, so it is no group
+                data.metadata[names[j]] = column(j, "values")
 
 
 def add_row_facts(data: SequenceData, table: Table, roles: Roles) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from mask_torch.io.base.columns import find, find_if_there, parts_of
+from mask_torch.io.base.columns import find, find_if_there, parts_of, rank_as_group
 from mask_torch.io.options import ReadOptions
 from mask_torch.sequences.data import quote
 
@@ -22,6 +22,7 @@ class Roles:
     variable: list[int]
     chosen: bool  # the user named the values
     free: list[int] = field(default_factory=list)  # the columns that no option or guess took
+    people: list[int] = field(default_factory=list)  # those whose names suggest a group
 
     def take(self, columns: Sequence[int]) -> list[int]:
         """Mark columns as having found a role."""
@@ -60,6 +61,7 @@ def given_roles(names: Sequence[str], options: ReadOptions) -> Roles:
         raise ValueError("--value needs --variable, the column that says what each value is of")
     taken = {j for each in given.values() for j in each}
     free = [j for j in range(len(names)) if j not in taken]
+    named = [j for j, name in enumerate(names) if rank_as_group(name) is not None]
     return Roles(
         given["id"],
         given["time"],
@@ -71,4 +73,5 @@ def given_roles(names: Sequence[str], options: ReadOptions) -> Roles:
         given["variable"],
         chosen=bool(given[source]),
         free=free,
+        people=[j for j in named if j not in given["ignore"] and options.group is None],
     )
