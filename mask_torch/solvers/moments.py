@@ -23,7 +23,7 @@ class Moments:
     squares: Tensor  # (width, width), in the upper triangle
 
     def __post_init__(self) -> None:
-        self.move(None)  # a saved model gives arrays
+        self.move(self.origin.device if isinstance(self.origin, Tensor) else torch.device("cpu"))
 
     @classmethod
     def empty(cls, origin: Tensor, outputs: int) -> "Moments":
@@ -31,7 +31,8 @@ class Moments:
         shapes = (width,), (outputs,), (width, outputs), (width, width)
         return cls(origin, 0.0, *(origin.new_zeros(s, dtype=torch.float64) for s in shapes))
 
-    def move(self, device: torch.device | None) -> None:
+    def move(self, device: torch.device) -> None:
+        """This also makes tensors of the arrays that a saved model gives."""
         for name in ("origin", "features", "targets", "products", "squares"):
             setattr(self, name, torch.as_tensor(getattr(self, name), device=device))
 

@@ -36,7 +36,8 @@ class Rows:
     scored: np.ndarray = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
-        features, count = torch.as_tensor(self.features), len(self.keys)
+        features, count = self.features, len(self.keys)
+        features = features if isinstance(features, Tensor) else torch.from_numpy(features)
         vars(self).update(
             features=features,
             targets=torch.as_tensor(self.targets, device=features.device),

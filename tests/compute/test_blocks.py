@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from mask_torch.compute import matrices
 from mask_torch.estimators.core import landmarks, training
+from mask_torch.solvers import rows as sampling
 from mask_torch.solvers import spectrum, streaming
 from tests.estimators.helpers import METHODS, answer, make, waves
 
@@ -18,8 +19,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:the neighbour graph falls")
 def few_are_many(monkeypatch):
     monkeypatch.setattr(training, "_GRAM", 60)
     monkeypatch.setattr(landmarks, "_AXES_SAMPLE", 60)
-    monkeypatch.setattr(streaming, "SAMPLE", 60)
-    monkeypatch.setattr(streaming, "_FOLD", 60)
+    monkeypatch.setattr(sampling, "SAMPLE", 60)
+    monkeypatch.setattr(streaming, "_BLOCK", 60)
 
 
 @pytest.mark.parametrize("name", ["classifier", "regressor", "pca", "kmeans"])

@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import cross_val_score
 
 import mask_torch as mt
-from tests.estimators.helpers import waves
+from tests.estimators.helpers import make, padded, waves
 
 X, Y = waves(30, noise=0.8)
 NEW, NEW_Y = waves(12, seed=1, noise=0.8)
@@ -40,7 +42,9 @@ def test_the_regressor_matches_refits_and_a_gaussian_process(n_landmarks):
     means, variances = leave_one_out(gram, TARGETS, model.alpha_)
     scale = np.mean((means - TARGETS) ** 2 / variances)
     mean, variance = process(gram, TARGETS, rows, model.alpha_)
-    assert_allclose(model.predict(NEW, return_std=True), [mean, np.sqrt(scale * variance)], 1e-6)
+    deviation = model.predict(NEW, return_std=True)[1]
+    assert np.isclose(deviation, np.sqrt(scale * variance), 1e-6).mean() > 0.7  # the rest are novel
+    assert (deviation > 0.999999 * np.sqrt(scale * variance)).all()
     assert_allclose(model.predict(NEW), mean)
 
 
@@ -93,3 +97,49 @@ def test_bad_targets_and_penalties(make):
         make().fit(X, np.where(Y, Y, np.nan))
     with pytest.raises(ValueError, match="alpha"):
         make(alpha=[1, -1]).fit(X, Y)
+
+
+@pytest.mark.parametrize("absent", ["", " ", None, np.nan, pd.NA])
+def test_a_missing_label_is_refused(absent):
+    with pytest.raises(ValueError, match=r"sequence 29 has no label \(1 in all"):
+        mt.RNTKClassifier().fit(X, ["a", "b"] * 14 + ["a", absent])
+
+
+def test_an_output_beside_noise_keeps_its_own_penalty():
+    both = np.column_stack([Y, np.random.default_rng(0).normal(size=(30, 4))])
+    model, alone = (make("regressor", "features").fit(X, y) for y in (both, Y))
+    assert model.alpha_[0] == alone.alpha_ < model.alpha_.max() / 100
+    actual = np.array(model.predict(NEW, return_std=True))[..., 0]
+    assert_allclose(actual, alone.predict(NEW, return_std=True), atol=1e-5)
+
+
+def test_the_deviation_grows_outside_the_training_data():
+    rng = np.random.default_rng(0)
+
+    def sines(periods, steps=60):
+        phases = 2 * np.pi * (np.arange(steps) / np.c_[periods] + rng.random((len(periods), 1)))
+        return np.sin(phases) + rng.normal(0, 0.3, phases.shape)
+
+    periods, new = rng.uniform(3, 6, 100), rng.uniform(3, 6, 400)
+    model = make("regressor", "features").fit(sines(periods), periods)
+    mean, deviation = model.predict(sines(new), return_std=True)
+    error = np.sqrt(0.95 * 0.05 * (1 / 400 + 1 / 100))  # of the new share, and of the fitted scale
+    assert abs(np.mean(abs(mean - new) < 1.96 * deviation) - 0.95) < 3 * error
+    assert np.median(deviation) < periods.std() / 4
+    shapes, levels = sines([12, 30]), sines([4, 4]) + np.c_[[1, 3]]
+    for far in (shapes, levels, [*sines([4], 90), *sines([4], 300)]):
+        near, further = model.predict(far, return_std=True)[1]
+        assert periods.std() < min(near, further)
+        assert far is shapes or 2 * near < further
+
+
+def test_padded_rows_without_their_lengths_are_refused(tmp_path):
+    rows, lengths = padded(X, 0), [len(x) for x in X]
+    model = make("classifier", "features")
+    with pytest.raises(ValueError, match="ends in 0, which padded the training"):
+        cross_val_score(model, rows, Y, params={"lengths": lengths}, error_score="raise")
+    mt.save(model.fit(rows, Y, lengths=lengths), tmp_path / "model")
+    with pytest.raises(ValueError, match="pass lengths="):
+        mt.load(tmp_path / "model").predict(list(rows))
+    assert_array_equal(model.predict(padded(X)), model.predict(rows, lengths=lengths))
+    assert len(model.predict([np.zeros((5, 2)), X[0]])) == 2

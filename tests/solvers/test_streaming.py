@@ -5,6 +5,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from mask_torch.sequences.groups import ALONE
 from mask_torch.solvers import rows as sampling
@@ -146,3 +147,28 @@ def test_only_the_ratio_of_weights_and_penalty_counts(count, width):
     actual = solved(replace(rows, weights=1e-9 * rows.weights), 0.3e-9).ridge
     assert_allclose(actual.weights, expected.weights, atol=1e-3)
     assert_allclose(actual.held_out, expected.held_out, atol=1e-2)
+
+
+class Downloads(TorchDispatchMode):
+    """Counts the single values that are read from tensors."""
+
+    count = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.count += function is torch.ops.aten._local_scalar_dense.default
+        return function(*args, **kwargs or {})
+
+
+@FORMS
+@pytest.mark.parametrize("grouped", [False, True])
+def test_the_work_stays_on_the_device_of_the_features(count, width, grouped, monkeypatch):
+    """A tensor that is made without naming a device lands on "meta", which nothing can use."""
+    rows = rows_of(count, width, "float32")
+    rows = replace(rows, groups=np.arange(count) % 7) if grouped else rows
+    expected = solved(rows).ridge
+    for method in ("numpy", "cpu"):
+        monkeypatch.setattr(torch.Tensor, method, None)
+    with torch.device("meta"), Downloads() as downloads:
+        fit = solved(rows).ridge
+    assert torch.equal(fit.weights, expected.weights)
+    assert downloads.count < (80 if grouped else 10)

@@ -8,10 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from mask_torch.sequences.ragged import Ragged, to_host
 
-_SPAN = 4  # deviations of the targets, about, that the training range of a measure covers
+_LAGS = (1, 2, 4)
+_ROUGHNESS = slice(1, 1 + len(_LAGS))  # among the measures
+_SPAN = 5  # deviations of the targets, about, that the training range of a measure covers
 _TOLERATED = 0.1  # of new sequences like the training ones may lie beyond the tolerance
 _FAMILIAR = 0.98  # of the held-out training sequences have a shape that counts as familiar
 
@@ -36,28 +39,27 @@ class Ranges:
     def deviation(self, measures: np.ndarray) -> np.ndarray:
         """In deviations of the targets, (N,), as if they went on changing as within the ranges."""
         (low, next_low), (high, next_high) = self.lows, self.highs
-        channels = (len(low) - 1) // 2
-        # A length or an amplitude is judged by its size, and a mean by the amplitude at least.
-        widths = np.maximum(high - low, np.r_[high[: 1 + channels], high[1 : 1 + channels]])
-        rounding = 1e-6 * np.r_[0, np.tile(abs(high[1 + channels :]), 2)]
-        varies = widths > rounding
+        amplitudes, means = np.split(np.arange(1 + len(_LAGS), len(low)), 2)
+        # A range counts as wide as the greatest length or amplitude at least.
+        least = np.r_[high[0], high[_ROUGHNESS] / 10, high[amplitudes], high[amplitudes]]
+        rounding = 1e-6 * np.r_[np.ones(1 + len(_LAGS)), abs(high[means]), abs(high[means])]
+        varies = (widths := np.maximum(high - low, least)) > rounding
         below = low - measures
-        below[:, 1 : 1 + channels] = 0  # a channel at rest is still within the range
+        below[:, amplitudes] = 0  # a channel at rest is still within the range
         gaps = np.maximum(below, measures - high)
-        beyond = (gaps[:, varies] / widths[varies]).max(axis=1)
         # Each extreme training sequence lies this far beyond all the others.
-        usual = np.sort(
-            (np.stack([next_low - low, high - next_high])[:, varies] / widths[varies]), None
-        )
+        usual = np.stack([next_low - low, high - next_high])[:, varies] / widths[varies]
         rank = int(_TOLERATED * self.count) + 1
-        tolerance = usual[-rank] if rank <= len(usual) else 0
-        moved = (gaps > rounding)[:, ~varies].any(axis=1)
-        return np.maximum(_SPAN * (beyond - tolerance), moved)
+        tolerance = np.sort(usual, axis=None)[-rank] if rank <= usual.size else 0
+        growth = _SPAN * (gaps / np.where(varies, widths, 1) - tolerance)
+        growth[:, ~varies] = (gaps > rounding)[:, ~varies]
+        growth[:, _ROUGHNESS] = growth[:, _ROUGHNESS].clip(max=1)
+        return growth.max(axis=1).clip(min=0)
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """A shape is judged by the root of the variance that the process leaves, without noise."""
+    """Besides its roughness, the root of the variance that the process leaves judges a shape."""
 
     ranges: Ranges
     familiar: np.ndarray  # (outputs,): that root, up to which nothing is added
@@ -68,9 +70,7 @@ class Novelty:
     def of(cls, ranges: Ranges, held_out: np.ndarray, deviation: np.ndarray) -> "Novelty":
         """`held_out` (n, outputs) are the variances of training sequences, given the others."""
         middle, high = np.quantile(np.sqrt(held_out), [0.5, _FAMILIAR], axis=0)
-        return cls(
-            ranges, high, high + np.maximum(2 * (high - middle), 0.05 * high + 1e-3), deviation
-        )
+        return cls(ranges, high, high + np.maximum(high - middle, 0.05 * high + 1e-3), deviation)
 
     def variance(self, measures: np.ndarray, unexplained: np.ndarray) -> np.ndarray:
         """What to add, (N, outputs), for sequences whose process leaves `unexplained`."""
@@ -80,21 +80,29 @@ class Novelty:
 
 
 def measures_of(x: Ragged, encoded: bool) -> np.ndarray:
-    """Each sequence's length, then each channel's amplitude, then each channel's mean.
+    """Each sequence's length, its roughness at each lag, and its channels' amplitudes and means.
 
-    The channels that an encoder makes have no level, so of those it is the length alone.
+    A roughness is the size of the changes over that lag, relative to the amplitude. The channels
+    that an encoder makes have no level, so their amplitudes and means are left out.
     """
-    if encoded:
-        return x.lengths[:, None].astype(np.float64)
-    parts = []
-    for rows in x.chunks(2**20 // x.values.shape[1]):
-        part = x[rows]
-        values, owners = part.values.double(), part.index(part.owners())
-        lengths, zeros = (
-            part.index(part.lengths)[:, None],
-            values.new_zeros(len(part), values.shape[1]),
-        )
-        means = zeros.index_add(0, owners, values) / lengths
-        squares = zeros.index_add(0, owners, (values - means[owners]).square_()) / lengths
-        parts.append(torch.column_stack([lengths.double(), squares.sqrt(), means]))
-    return to_host(torch.cat(parts))
+    parts = [_measures(x[rows]) for rows in x.chunks(2**20 // x.values.shape[1])]
+    return to_host(torch.cat(parts))[:, : 1 + len(_LAGS) if encoded else None]
+
+
+def _measures(x: Ragged) -> Tensor:
+    values, owners = x.values.double(), x.index(x.owners())
+    lengths = x.index(x.lengths)[:, None].double()
+
+    def sums(steps: Tensor) -> Tensor:
+        return values.new_zeros(len(x), values.shape[1]).index_add_(0, owners[: len(steps)], steps)
+
+    means = sums(values) / lengths
+    variances = sums((values - means[owners]).square_()) / lengths
+    moves, roughness = variances > (1e-6 * means) ** 2, []
+    for lag in _LAGS:
+        changes = (values[lag:] - values[:-lag]).square_() * (owners[lag:] == owners[:-lag])[
+            :, None
+        ]
+        ratios = (sums(changes) / (lengths - lag).clamp(min=1) / variances).where(moves, 0)
+        roughness.append((ratios.sum(dim=1) / moves.sum(dim=1).clamp(min=1)).sqrt())
+    return torch.column_stack([lengths, *roughness, variances.sqrt(), means])
