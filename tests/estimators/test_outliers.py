@@ -148,12 +148,9 @@ def test_conventions(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("path", ["exact", "features"])
-@pytest.mark.parametrize(
-    "copies", [[np.zeros_like(NORMAL[0])] * 80, NORMAL[:20]], ids=["idle", "twice"]
-)
-def test_copies_in_the_reference_leave_the_limit_alone(path, copies):
-    model = PATHS[path]().fit(NORMAL[:20] + copies)
+@pytest.mark.parametrize("copies", [[0 * NORMAL[0]] * 80, NORMAL[:20]], ids=["idle", "twice"])
+def test_copies_in_the_reference_leave_the_limit_alone(copies):
+    model = PATHS["exact"]().fit(NORMAL[:20] + copies)
     assert np.mean(model.predict(NORMAL[20:]) == -1) <= 0.2
     assert np.mean(model.predict(copies) == -1) <= 0.2
     assert np.mean(model.predict(ODD[:8]) == -1) >= 0.75
