@@ -15,12 +15,12 @@ from sklearn.frozen import FrozenEstimator
 
 from mask_torch.estimators.inspection import encoder_of, neighbors_under, pair_shares, work_of_pairs
 from mask_torch.estimators.outliers import RNTKOutliers
-from mask_torch.plots.inputs import Shown, as_data
+from mask_torch.plots.inputs import Shown, as_data, columns_of
 from mask_torch.plots.page.neighbors import N_NEIGHBORS, Neighbors, choose_pairs
 from mask_torch.plots.page.render import render_page
 from mask_torch.plots.plane import plane
 from mask_torch.sequences.data import SequenceData, quote
-from mask_torch.sequences.facts import as_texts, facts, renamed
+from mask_torch.sequences.facts import as_texts, renamed
 from mask_torch.storage.atomic import atomic_path
 
 MAX_POINTS = 250_000
@@ -112,7 +112,7 @@ def explore(
     labels = data.labels if labels is None else labels
     given = {} if labels is None else {"label": labels}
     given |= renamed({} if columns is None else columns, given)
-    given |= renamed(facts(data), given)
+    given |= renamed(columns_of(data), given)
     points = None if points is None else np.atleast_1d(points)
     for name, values in [("ids", ids), ("points", points), *given.items()]:
         if values is not None and len(values) != size:

@@ -1,6 +1,6 @@
 """Any input of an estimator, as the page shows it: in its own units, not the kernel's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from mask_torch.plots.page.neighbors import Shares
 from mask_torch.plots.page.steps import Steps
 from mask_torch.sequences.convert import as_ragged
 from mask_torch.sequences.data import SequenceData
-from mask_torch.sequences.facts import extents
+from mask_torch.sequences.facts import extents, facts
 
 
 def as_data(X: Any, lengths: Any, model: Any) -> SequenceData:
@@ -27,7 +27,7 @@ def as_data(X: Any, lengths: Any, model: Any) -> SequenceData:
         given = (settings.get(key, default) for key in (name, f"kernel__{name}"))
         return next((value for value in given if value != default), default)
 
-    channels, times = None, None
+    channels, times, utc = None, None, False
     if choose_encoder(setting("encoder", "auto"), X) is not None:
         sequences, width = Inputs.of(X).items, 1
     else:
@@ -37,8 +37,17 @@ def as_data(X: Any, lengths: Any, model: Any) -> SequenceData:
         width = x.values.shape[1]
         if not layout and isinstance(X, list | tuple):
             channels, times = _pandas_axes(X, x.lengths)
+            utc = times is not None and all(getattr(item.index, "tz", None) for item in X)
     ids = [str(row) for row in range(len(sequences))]
-    return SequenceData(sequences, ids, None, channels or _numbered(width), times=times)
+    return SequenceData(sequences, ids, None, channels or _numbered(width), times=times, utc=utc)
+
+
+def columns_of(data: SequenceData) -> dict[str, Collection[Any]]:
+    """The facts of `data`, in which a start and an end in UTC say so."""
+    columns = facts(data)
+    for name in extents(data) if data.utc else ():
+        columns[name] = pd.to_datetime(np.asarray(columns[name]), utc=True)
+    return columns
 
 
 def _pandas_axes(
@@ -72,7 +81,7 @@ class Shown:
     def __init__(self, data: SequenceData, encoder: Encoder | None) -> None:
         self._spans = None if encoder is None else encoder.spans(data)
         if self._spans is None:
-            self.steps = Steps(data.sequences, data.channels, data.times)
+            self.steps = Steps(data.sequences, data.channels, data.times, utc=data.utc)
             self.lengths = self.steps.lengths()
             return
         self.lengths = np.array([len(spans.start) for spans in self._spans])
@@ -128,6 +137,7 @@ def _symbols(data: SequenceData, encoder: Symbols, spans: list[Spans]) -> Steps:
         values,
         [names[j] for j in numeric],
         data.times,
+        utc=data.utc,
         tokens=[own.names or [] for own in spans],
         token_gap="" if unit == "letter" else " → ",
         unit=unit,

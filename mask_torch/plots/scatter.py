@@ -1,6 +1,8 @@
 """A map on matplotlib axes."""
 
+import re
 from collections.abc import Collection
+from itertools import takewhile
 from math import ceil
 from typing import Any
 
@@ -68,11 +70,47 @@ def draw_map(
             frameon=False,
         )
         # Set afterwards, since matplotlib hides "_name" and typesets "$x$".
+        names = shorten_apart([group.name for group in groups], 32)
         for text, group in zip(box.get_texts(), groups, strict=True):
-            text.set(text=printable(group.name, 32), parse_math=False, usetex=False)
+            text.set(text=_one_line(names[group.name]), parse_math=False, usetex=False)
 
 
 def printable(text: str, most: int) -> str:
     """One line of at most `most` characters, without those that SVG cannot hold."""
-    text = "".join(char if char.isprintable() else " " for char in text)
+    return _one_line(_shorten(text, most))
+
+
+def shorten_apart(texts: Collection[str], most: int) -> dict[str, str]:
+    """Shorten each text to about `most` characters, and never two to the same.
+
+    Where cutting out the middle would do that, the texts keep their start and the part in which
+    they differ, as on the page.
+    """
+    half, shortened = most // 2, {text: _shorten(text, most) for text in texts}
+    families: dict[str, list[str]] = {}
+    for text in shortened:
+        if len(text) > most:
+            families.setdefault(text[:half], []).append(text)
+    for head, family in families.items():
+        if len({shortened[text] for text in family}) < len(family):
+            start = _cuttable([text[half:] for text in family])
+            end = _cuttable([text[half + start :][::-1] for text in family])
+            middles = {text: text[half + start : len(text) - end] for text in family}
+            brief = shorten_apart(middles.values(), most)
+            for text, middle in middles.items():
+                shortened[text] = head + "…" * (start > 0) + brief[middle] + "…" * (end > 0)
+    return shortened
+
+
+def _cuttable(texts: list[str]) -> int:
+    """The length of the texts' common start, less up to six letters of the word that differs."""
+    pairs = takewhile(lambda pair: pair[0] == pair[1], zip(min(texts), max(texts), strict=False))
+    return len(re.sub(r"[^\W_]{1,6}\Z", "", "".join(letter for letter, _ in pairs)))
+
+
+def _one_line(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
+def _shorten(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most // 2] + "…" + text[1 - most // 2 :]

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mask_torch as mt
-from mask_torch.plots.inputs import Shown, as_data
+from mask_torch.plots.inputs import Shown, as_data, columns_of
 from mask_torch.plots.page import steps
 from mask_torch.sequences.recording import Recording
 
@@ -83,6 +83,9 @@ def test_data_frames_bring_their_names_and_dates():
     frame = pd.DataFrame({"sales": [1.0, 2, 3], "visits": [4, 5, 6]}, days)
     data = as_data([frame, frame[1:]], None, mt.RNTKPCA())
     assert (data.channels, data.times[1][0]) == (["sales", "visits"], np.datetime64("2024-03-02"))
+    assert Shown(data, None).steps.utc
+    assert str(columns_of(data)["start"][1]) == "2024-03-02 00:00:00+00:00"
+    assert not as_data([frame.tz_localize(None)], None, mt.RNTKPCA()).utc
     assert as_data([frame.sales], None, mt.RNTKPCA()).channels == ["sales"]
     # The estimators go by position, so names that disagree say nothing.
     mixed = as_data([frame, frame[["visits", "sales"]].reset_index(drop=True)], None, mt.RNTKPCA())

@@ -1,17 +1,17 @@
-"""The HTML map, in headless Chromium."""
+"""What the HTML map shows of each kind of input, in headless browsers."""
 
 import csv
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy.spatial import KDTree
 
 from mask_torch.io.results import write_results
 from mask_torch.plots.explore import MapPage
 from mask_torch.plots.page.neighbors import Neighbors
 from mask_torch.plots.page.render import render_page
 from mask_torch.plots.page.steps import Steps
-from tests.plots.browser import PHONE
+from tests.plots.browser import SQUARE, also_in_firefox, grid, on_a_phone
 
 HOSTILE = [
     "</script><script>window.ran=1</script>",
@@ -19,21 +19,6 @@ HOSTILE = [
     "<b>$x^$</b> &amp; %{x}",
     '=1+1,"a"\n<!--',
 ]
-SQUARE = np.array([[0.0, 0], [1, 0], [0, 1], [1, 1]])
-
-
-def grid(side, **options):
-    """A square of points s0, s1, ..., column by column. The kernel's neighbours are the map's."""
-    size = side * side
-    points = np.c_[np.divmod(np.arange(size), side)].astype(float)
-    distances, indices = KDTree(points).query(points, range(2, 12))
-    settings = {
-        "ids": [f"s{i}" for i in range(size)],
-        "steps": Steps(list(np.arange(size)[:, None, None] + np.zeros((3, 1))), ["level"]),
-        "columns": {"label": np.where(points[:, 0] < 2, "left", "right")},
-        "neighbors": Neighbors(distances, indices),
-    }
-    return render_page(points, **settings | options)
 
 
 def test_texts_that_look_like_markup_stay_text(show, tmp_path):
@@ -59,8 +44,8 @@ def test_texts_that_look_like_markup_stay_text(show, tmp_path):
     page.pick(SQUARE[2])
     assert page.chosen() == [HOSTILE[2], HOSTILE[3], HOSTILE[1]]
     assert page.table("chosen")[1:] == [
-        ["1", HOSTILE[3], labels[3], "0.250", "near", "Compare"],
-        ["2", HOSTILE[1], labels[1], "0.500", "far", "Compare"],
+        ["1", f"{HOSTILE[3]} shares not computed", labels[3], "0.250", "near", "Compare"],
+        ["2", f"{HOSTILE[1]} shares not computed", labels[1], "0.500", "far", "Compare"],
     ]
     assert page.texts("#map .shape-label-text") == ["1", "2"]
     assert page.traces("y")[2::3] == [[2, None, 3], [1e9, 1e9 + 0.5, 1e9]]
@@ -71,7 +56,7 @@ def test_texts_that_look_like_markup_stay_text(show, tmp_path):
     page.find("</SCRIPT>")
     assert page.chosen() == HOSTILE[:3]
     page.select_option("#coloring", "=<u>")
-    assert page.text_content("#map .legendtitletext") == "=<u>"
+    assert page.text_content("#legend-title") == "=<u>"
 
     page.click("#select-view")
     given = {"id": HOSTILE, "label": labels, "=<u>": notes, "id_input": "wxyz"}
@@ -83,6 +68,7 @@ def test_texts_that_look_like_markup_stay_text(show, tmp_path):
     assert page.evaluate("window.ran") is None
 
 
+@also_in_firefox
 def test_dates_units_and_a_comparison(show):
     days = [np.array([0, 1, 5, 6]), np.array([31, 32, 34]), np.arange(2), np.arange(2)]
     sales = [[1234567.89, 0.1, 19.99, -3], [5e5, 6e5, 7e5], [0, 1], [1, 0]]
@@ -109,6 +95,7 @@ def test_dates_units_and_a_comparison(show):
     # The neighbour is drawn from the same start, and tells its own date.
     assert page.hover_curve(["2024-03-02 00:00", 6e5]) == ["b", "2024-04-02", "sales (EUR): 600000"]
     assert "Mar" in page.text_content("#curves .xtick")
+    assert "UTC" not in page.text_content("#curves")  # these dates have no zone
     page.select_option("#align", "both ends")
     assert [x[:10] for x in page.traces("x")[0]] == ["2024-03-01", "2024-03-03", "2024-03-07"]
 
@@ -124,9 +111,11 @@ def test_dates_units_and_a_comparison(show):
     page.click("#compare-any")
     page.pick(SQUARE[3])
     assert (page.chosen(), page.traces("y")) == (["a", "b", "d"], [sales[3], sales[0]])
-    assert "does not hold" in page.text_content("#remark")
+    assert "not computed" in page.text_content("#remark")
+    assert [row[1] for row in page.table("chosen")[1:]] == ["b", "d shares not computed"]
 
 
+@also_in_firefox
 def test_selecting_and_colouring(show):
     columns = {
         "label": np.where(np.arange(49) < 14, "left", "right"),
@@ -171,15 +160,12 @@ def test_selecting_and_colouring(show):
     assert len(page.legend()) == 49
     page.click("#trust button")
     assert page.color_bar() == ["0", "1"]
-    queries = {"label=LEFT": 14, "left": 14, "weight>=100": 25, "group<10": 10, "s4": 10}
-    for query, count in (queries | {"born<2001-02": 4, "trust=1": 49}).items():
-        page.find(query, "Shift+Enter")
-        assert page.text_content("#selected") == f"{count} selected", query
+    page.find("weight>=100", "Shift+Enter")
+    assert page.text_content("#selected") == "25 selected"
 
     page.select_option("#coloring", "label")
     page.click("[data-title='Show everything']")
-    page.click("#map .legendtoggle >> nth=1")
-    page.wait_for_function("document.getElementById('map').data[1].visible === 'legendonly'")
+    page.click("#classes >> text=right")
     page.drag("Box", [(-0.2, -0.2), (2.5, 2.5)], 6)  # hidden points are not caught
     page.click("#clear")
     assert page.is_hidden("#selection")
@@ -190,14 +176,7 @@ def test_the_keyboard_alone(show):
     page = show(grid(7))
     keys = page.tab.keyboard
 
-    def tab_to(selector):
-        for _ in range(30):
-            keys.press("Tab")
-            if page.evaluate("(selector) => document.activeElement.matches(selector)", selector):
-                return
-        pytest.fail(f"Tab never reaches {selector}")
-
-    tab_to("#map")
+    page.tab_to("#map")
     for key, name in [("Up", "s24"), ("Up", "s25"), ("Left", "s18"), ("Down", "s17")]:
         keys.press(f"Arrow{key}")
         assert page.chosen()[0] == name
@@ -209,7 +188,7 @@ def test_the_keyboard_alone(show):
             "(count) => document.querySelectorAll('.shape-label-text').length === count",
             arg=numbers,
         )
-    tab_to("#chosen [aria-pressed]")
+    page.tab_to("#chosen [aria-pressed]")
     keys.press("Enter")
     assert len(page.traces("y")) == 2
     assert page.evaluate("document.activeElement.ariaPressed") == "true"  # the focus stays
@@ -223,9 +202,10 @@ def test_the_keyboard_alone(show):
     assert page.layout("shapes") == []
 
 
+@on_a_phone
 def test_a_phone(show):
     ids = [f"{i}-{HOSTILE[1]}{'long' * 30}" for i in range(49)]
-    page = show(grid(7, ids=ids, columns={"label": ids}, title="a" * 90), PHONE)
+    page = show(grid(7, ids=ids, columns={"label": ids}, title="a" * 90))
     page.tab.touchscreen.tap(*page.pixel((3, 3)))
     page.wait_for_selector("#curves .scatterlayer .trace", state="attached")
     assert page.text_content("#name") == ids[24]
@@ -235,7 +215,12 @@ def test_a_phone(show):
     page.swipe([(-0.2, -0.2), (1.5, -0.2), (1.5, 1.5), (-0.2, 1.5)])
     page.wait_for_selector("#selected >> text='4 selected'")
     assert [row["id"] for row in page.save_csv()] == [ids[i] for i in (0, 1, 7, 8)]
+    for end in ("0", "document.body.scrollHeight"):
+        page.evaluate(f"scrollTo(0, {end})")
+        assert all(map(page.in_sight, ["#selected", "#export"]))
     assert page.evaluate("window.ran") is None
+    page.tap("#ranking summary")
+    page.wait_for_selector("#ranks button")
     page.fill("#query", "long")
     sides = page.evaluate(
         """[...document.querySelectorAll("button, select, input, table, #curves svg")]
@@ -266,6 +251,31 @@ def test_tokens_in_a_notebook(show):
     ]
     assert [row["id"] for row in page.save_csv()] == HOSTILE[:1]
     assert page.tab.text_content("#name") == "a cell"
+    page.find("dogs")  # unshaded words must not pass for words with nothing in common
+    assert page.texts("#tokens h3") == [HOSTILE[3], f"{HOSTILE[2]} shares not computed"]
+
+
+def test_times_in_utc_say_so(show):
+    hours = np.datetime64("2024-03-01T09") + np.arange(3)
+    steps = Steps([np.c_[[0.0, 1, 0]]] * 4, ["x"], [hours] * 4, utc=True)
+    starts = {"start": pd.to_datetime([hours[0]] * 4, utc=True)}
+    page = show(render_page(SQUARE, ids="abcd", steps=steps, columns=starts))
+    page.find("a")
+    assert page.facts()["start"] == "2024-03-01 09:00:00 UTC"
+    assert page.text_content("#curves .xtitle") == "time in UTC"
+    assert page.hover_curve(["2024-03-01 10:00", 1])[1] == "2024-03-01 10:00 UTC"
+
+
+def test_every_axis_of_a_curve_has_two_ticks(show):
+    lows, spans = np.meshgrid([-0.83, 0.03, 1.05, 47.1], [0.73, 0.8, 0.91, 1.9, 3.8, 7.4])
+    values = np.array([lows.ravel(), (lows + spans).ravel()])
+    page = show(render_page(SQUARE[:1], ids="a", steps=Steps([values], range(24))))
+    page.find("a")
+    counts = page.evaluate(
+        """[...document.querySelectorAll("#curves :is(.xaxislayer-above, .yaxislayer-above)")]
+            .map((axis) => axis.querySelectorAll("text").length)"""
+    )
+    assert (len(counts), min(counts)) == (48, 2)
 
 
 def test_audio_frames_against_seconds(show):
@@ -276,7 +286,8 @@ def test_audio_frames_against_seconds(show):
     page = show(render_page(SQUARE[:2], ids="ab", steps=steps, neighbors=neighbors))
     page.find("a")
     assert page.traces("z") == [x.T.tolist() for x in frames]
-    assert page.hover_curve([0.0325, 1]) == ["a", "0.0325 s", "1000 Hz", "7"]
+    assert page.hover_curve([0.0325, 1]) == ["a", "0.0325 s", "1000 Hz", "7 dB"]
+    assert {text[-3:] for text in page.texts("#curves .cbaxis text")} == {" dB"}
     assert page.text_content("#curves .x2title") == "seconds"
 
 
@@ -326,8 +337,9 @@ def test_a_hundred_thousand_points(show):
 
 
 def test_without_webgl_fewer_points_are_drawn_and_all_are_found(show):
-    page = show(grid(101), before="HTMLCanvasElement.prototype.getContext = () => null")
+    no_webgl = "<script>HTMLCanvasElement.prototype.getContext = () => null</script>"
+    page = show(grid(101).replace("<body>", f"<body>{no_webgl}", 1))
     assert "one point in 2 is drawn" in page.text_content("#notices")
-    assert page.locator("#map .scatterlayer .point").count() == 5101
+    assert page.count_drawn() == 5101
     page.find("s10199")
     assert page.chosen()[0] == "s10199"

@@ -4,11 +4,13 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 from mask_torch.plots import pictures
 from mask_torch.plots.pictures import save_picture
-from mask_torch.plots.scatter import draw_map
+from mask_torch.plots.scatter import draw_map, shorten_apart
 
 POINTS = np.random.default_rng(0).normal(size=(300, 3))
 
@@ -40,6 +42,16 @@ def test_hundreds_of_labels_lose_no_point():
     ax = drawn(POINTS, [f"class {i}" for i in range(300)])
     assert (len(legend(ax)), legend(ax)[-1]) == (61, "(240 more)")
     assert sum(len(dots.get_offsets()) for dots in ax.collections) == 300
+
+
+def test_long_labels_keep_the_part_in_which_they_differ():
+    labels = [f"the_experiment_of_2024_batch_{n}_measured_at_the_north_site" for n in (11, 21)]
+    assert legend(drawn(POINTS[:2], labels)) == ["the_experiment_o…11…", "the_experiment_o…21…"]
+
+
+@given(st.lists(st.lists(st.sampled_from(["a" * 9, "a", "b", "_"])).map("".join)))
+def test_no_two_texts_are_shortened_to_the_same(texts):
+    assert len(set(shorten_apart(texts, 8).values())) == len(set(texts))
 
 
 def test_targets_get_a_colour_bar_but_clusters_never():

@@ -1,6 +1,7 @@
 """The page's columns: a value for each point, to show, colour by, search and export."""
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -9,7 +10,8 @@ import pandas as pd
 from matplotlib.colors import to_hex
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from mask_torch.plots.colors import as_groups, as_scale
+from mask_torch.io.base.numbers import is_number, label_values
+from mask_torch.plots.colors import PALETTE, as_groups, as_scale
 from mask_torch.plots.page.packing import packed, packed_counts
 from mask_torch.plots.page.times import milliseconds
 from mask_torch.plots.scales import Scale, fit_scale
@@ -17,6 +19,7 @@ from mask_torch.sequences.data import listing
 from mask_torch.sequences.facts import as_texts
 
 MAX_BYTES = 20_000_000
+_ZONE = re.compile(r":\d\d(\.\d+)? ?(Z|[+-]\d\d:?(\d\d)?)$")
 
 
 def given_columns(
@@ -48,11 +51,16 @@ def _given_column(name: str, values: Collection[Any]) -> dict[str, Any]:
     texts = as_texts(values)
     codes, distinct = pd.factorize(np.array(texts, dtype=object))
     column = {"name": name, "texts": distinct.tolist(), "codes": packed_counts(codes)}
-    if (dates := _as_dates(texts, name)) is not None:
-        return column | {"values": packed(dates, "float64"), "dates": True} | _dates(dates)
-    if (amounts := as_scale(texts, name)) is not None:
+    if (dates := _as_dates(distinct)) is not None:
+        zoned = any(map(_ZONE.search, distinct))
+        column |= {"values": packed(dates[codes], "float64"), "dates": True, "zoned": zoned}
+        if name != "group" and np.isfinite(dates).sum() > len(PALETTE):
+            return column | _dates(dates)
+    elif (amounts := as_scale(texts, name)) is not None:
         colors = _amounts(amounts, fit_scale(amounts))
         return column | {"values": packed(amounts, "float64")} | colors
+    elif (numbers := _as_numbers(distinct)) is not None:
+        column["values"] = packed(numbers[codes], "float64")
     groups = as_groups(texts)
     group_of_text = np.zeros(len(distinct), np.int64)
     for number, group in enumerate(groups):
@@ -61,11 +69,22 @@ def _given_column(name: str, values: Collection[Any]) -> dict[str, Any]:
     return column | {"groups": styles, "groupOfText": packed_counts(group_of_text)}
 
 
-def _as_dates(texts: list[str], name: str) -> np.ndarray | None:
-    """Milliseconds since 1970 (NaN for ""), if the texts are more than ten ISO dates."""
+def _as_numbers(texts: np.ndarray) -> np.ndarray | None:
+    """The classes as numbers to search and rank by, NaN for a word; None if all are words."""
+    numeric = np.array([is_number(text) for text in texts])
+    numbers = np.full(len(texts), np.nan)
+    try:
+        numbers[numeric] = label_values(texts[numeric])
+    except ValueError:  # they have no one unit or decimal mark
+        return None
+    return numbers if numeric.any() else None
+
+
+def _as_dates(texts: np.ndarray) -> np.ndarray | None:
+    """Milliseconds since 1970 (NaN for ""), if the texts are ISO dates."""
     column = pd.Series(texts)
     filled = column[column != ""]
-    if name == "group" or filled.nunique() <= 10 or not filled.str.match(r"\d{4}-\d\d-\d\d").all():
+    if filled.empty or not filled.str.match(r"\d{4}-\d\d-\d\d").all():
         return None
     dates = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
     if dates.count() < len(filled):

@@ -30,8 +30,8 @@ from mask_torch.sequences.facts import renamed
 _EXPORTED_DIMENSIONS = 3
 # They share one scope, and each runs after those that it needs at once.
 _SCRIPTS = (
-    *("data", "text", "state", "map", "keys", "curves", "frames", "tokens"),
-    *("detail", "search", "export", "selection", "main"),
+    *("data", "text", "state", "map", "legend", "picture", "keys", "curves", "frames", "tokens"),
+    *("detail", "ranking", "conditions", "search", "export", "selection", "main"),
 )
 
 

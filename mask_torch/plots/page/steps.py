@@ -29,7 +29,8 @@ class Steps:
         channels: the m channel names.
         times: arrays (T,) of numbers, datetime64 or timedelta64. Without them, steps count from 1.
         time_name: the title of an axis of numbers, such as "seconds".
-        frames: draw the channels as the rows of one image, as for a spectrogram.
+        utc: the times are dates in UTC.
+        frames: the values are a spectrogram in decibels, and are drawn as one image.
         tokens: for each sequence, the letter, word or event of each step.
         token_gap: what stands between two tokens when the sequence is written out.
         unit: what a length is given in, such as "word" or "second".
@@ -40,6 +41,7 @@ class Steps:
     channels: Sequence[str] = field(default_factory=list)
     times: Sequence[np.ndarray] | None = None
     time_name: str = "time"
+    utc: bool = False
     frames: bool = False
     tokens: Sequence[Sequence[str]] | None = None
     token_gap: str = " "
@@ -57,7 +59,7 @@ def pack_steps(steps: Steps, notices: list[str]) -> dict[str, Any]:
     room = MAX_BYTES // ((steps.values is not None) + (steps.tokens is not None))
     times = _times_of(steps, notices)
     return {
-        "clock": times and {"dates": times.dates, "name": times.name},
+        "clock": times and {"dates": times.dates, "name": times.name, "utc": steps.utc},
         "curves": None if steps.values is None else _pack_curves(steps, times, room, notices),
         "tokens": None if steps.tokens is None else _pack_tokens(steps, times, room, notices),
     }

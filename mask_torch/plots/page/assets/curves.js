@@ -4,14 +4,16 @@ const ALIKE = "#f5b000";
 const PANEL_GAP = 50; // pixels for one panel's ticks and the next one's title
 
 const isDates = data.clock?.dates ?? false;
+const zone = data.clock?.utc ? " UTC" : "";
 const timeName = data.clock?.name ?? "step";
+const timeTitle = isDates ? zone && "time in UTC" : timeName;
 // As text, a date is drawn as it stands, whatever the reader's time zone.
 const dateText = (ms) => new Date(Math.round(ms)).toISOString().slice(0, -1).replace("T", " ");
 
 function timeText(time) {
   if (timeName === "seconds") return `${rounded(time, 12)} s`;
   if (!isDates) return `${timeName} ${rounded(time, 14)}`;
-  return dateText(time).replace(/( 00:00:00\.000|:00\.000|\.000)$/, "");
+  return dateText(time).replace(/( 00:00:00\.000|:00\.000|\.000)$/, "") + zone;
 }
 
 /** Where `count` steps of sequence i lie on the chosen sequence's axis, and their own times. */
@@ -24,7 +26,9 @@ function placed(i, count) {
   return { x: isDates ? x.map(dateText) : x, text: times.map((time) => about + timeText(time)) };
 }
 
-const hoverOf = (i, value) => `${forPlotly(data.ids[i], 40)}<br>%{text}<br>${value}<extra></extra>`;
+const channelTitle = (channel, most) =>
+  forPlotly(shortAmong(data.curves.channels, data.curves.channels[channel], most));
+const hoverOf = (i, value) => `${forPlotly(listedId(i, 40))}<br>%{text}<br>${value}<extra></extra>`;
 
 function curve({ index, color }, channel) {
   const y = valuesOf(index, channel);
@@ -36,7 +40,7 @@ function curve({ index, color }, channel) {
     mode: alone.includes(true) ? "lines+markers" : "lines",
     marker: { size: alone.map((yes) => (yes ? 6 : 0)), opacity: 1 },
     line: { color, width: index === state.chosen ? 2.2 : 1.3 },
-    hovertemplate: hoverOf(index, `${forPlotly(data.curves.channels[channel], 40)}: %{y:.15~g}`),
+    hovertemplate: hoverOf(index, `${channelTitle(channel, 40)}: %{y:.15~g}`),
   };
 }
 
@@ -64,10 +68,10 @@ function sharesPanel(rows) {
 }
 
 function channelPanels(rows) {
-  return data.curves.channels.map((name, channel) => {
+  return data.curves.channels.map((_, channel) => {
     const lines = rows.map((row) => curve(row, channel));
     const bands = rows.flatMap(({ shares }, k) => (shares ? [band(lines[k], shares)] : []));
-    return { title: forPlotly(name, 50), traces: [...bands, ...lines.reverse()] };
+    return { title: channelTitle(channel, 50), traces: [...bands, ...lines.reverse()] };
   });
 }
 
@@ -79,7 +83,7 @@ function drawPanels(panels) {
   const room = element("plane").offsetHeight - above - taken - 50;
   const heights = panels.map(({ height }) => height ?? Math.min(280, Math.max(70, room / free)));
   const total = heights.reduce((sum, height) => sum + height + PANEL_GAP, -PANEL_GAP);
-  const margin = { l: 54, r: 8, t: 26, b: 44 };
+  const margin = { l: 54, r: 8, t: 26, b: zone ? 60 : 44 };
   const layout = {
     ...baseLayout(),
     width: element("curves").clientWidth,
@@ -101,15 +105,23 @@ function drawPanels(panels) {
       anchor: `y${n}`,
       type: isDates ? "date" : "linear",
       matches: k ? "x" : undefined,
-      title: { text: isLast && !isDates ? timeName : "", standoff: 4 },
+      title: { text: isLast ? timeTitle : "", standoff: 4 },
       tickangle: 0,
       tickfont,
       automargin: false,
     });
-    layout[`yaxis${n}`] = axis({ anchor: `x${n}`, domain, nticks: 4, tickfont, ...panel.yaxis });
+    // plotly rounds the gap between ticks up by as much as 2.5 times, so five leave at least two.
+    const nticks = Math.max(5, Math.round(heights[k] / 35));
+    layout[`yaxis${n}`] = axis({ anchor: `x${n}`, domain, nticks, tickfont, ...panel.yaxis });
     const corner = { xref: "paper", x: 0, xanchor: "left", yref: "paper", y: domain[1] };
     layout.annotations.push({ ...corner, yanchor: "bottom", text: panel.title, showarrow: false });
-    return panel.traces.map((trace) => ({ ...trace, xaxis: `x${n}`, yaxis: `y${n}` }));
+    const beside = { y: domain[0], yanchor: "bottom", len: domain[1] - domain[0], ypad: 0 };
+    return panel.traces.map((trace) => ({
+      ...trace,
+      ...(trace.colorbar && { colorbar: { ...trace.colorbar, ...beside, tickfont } }),
+      xaxis: `x${n}`,
+      yaxis: `y${n}`,
+    }));
   });
   return Plotly.react("curves", traces, layout, { displayModeBar: false, showTips: false });
 }

@@ -38,7 +38,8 @@ function cell(column, i, digits = 3) {
 
 /** The same with its unit, where it has one: "12 words". */
 const spoken = (column, i) =>
-  column.unit ? counted(Number(cell(column, i)), column.unit) : cell(column, i);
+  column.unit ? counted(Number(cell(column, i)), column.unit) : inUtc(column, cell(column, i));
+const inUtc = ({ zoned }, text) => (zoned ? text.replace(/\+00:00$/, " UTC") : text);
 
 function neighborsOf(i) {
   const { count, indices, distances, near } = data.neighbors ?? { count: 0 };

@@ -5,15 +5,21 @@ const classColumn = () => (state.coloring?.groups ? state.coloring : columnNamed
 
 function classCell(column, i) {
   const dot = column.groups ? [swatch("dot", column.groups[groupOf(column, i)].color)] : [];
-  return [...dot, short(cell(column, i), narrow.matches ? 14 : 20)];
+  return [...dot, shortCell(column, i, 20)];
 }
 
 function listFacts() {
-  const facts = data.columns.map((column) => [column.name, spoken(column, state.chosen)]);
+  const facts = data.columns.map((column) => [columnTitle(column, 40), spoken(column, state.chosen)]);
   const entry = ([name, text]) =>
-    make("div", {}, make("dt", {}, short(name, 40)), make("dd", {}, short(text, 200)));
+    make("div", {}, make("dt", {}, name), make("dd", {}, short(text, 200)));
   element("name").textContent = short(data.ids[state.chosen], 200);
   element("facts").replaceChildren(...facts.filter(([, text]) => text).map(entry));
+}
+
+/** Without this note, a neighbour that is not marked would seem to have nothing in common. */
+function sharesNote(i) {
+  if (i === state.chosen || shareRows.has(`${state.chosen} ${i}`)) return [];
+  return [" ", make("em", { className: "quiet" }, "shares not computed")];
 }
 
 function neighborRow({ index, color, rank, distance, near }, column) {
@@ -26,7 +32,7 @@ function neighborRow({ index, color, rank, distance, near }, column) {
     "tr",
     {},
     tight(swatch("line", color), rank ?? ""),
-    make("td", {}, link(short(data.ids[index], 60), () => choose(index, false))),
+    make("td", {}, link(listedId(index, 60), () => choose(index, false)), ...sharesNote(index)),
     ...(column ? [make("td", { className: "class" }, ...classCell(column, index))] : []),
     tight(distance === undefined ? "" : distance.toPrecision(3)),
     tight(near === undefined ? "" : near ? "near" : "far"),
@@ -40,7 +46,7 @@ function listNeighbors() {
   const focused = buttons().indexOf(document.activeElement);
   const column = classColumn();
   const rows = listed().slice(1);
-  const wide = ["neighbour", ...(column ? [short(column.name, 12)] : [])];
+  const wide = ["neighbour", ...(column ? [columnTitle(column, 12)] : [])];
   const titles = [
     make("td", {}),
     ...wide.map((title) => make("th", { className: "wide" }, title)),
@@ -71,7 +77,7 @@ function remarkOn(rows) {
   if (state.comparing) return "Now click or find the point to compare it with.";
   if (!rows[0].shares) {
     if (state.compared === null) return "";
-    return "The page does not hold this pair's shares. In Python, explore(pairs=…) adds them.";
+    return "This pair's shares were not computed. In Python, explore(pairs=…) adds them.";
   }
   if (data.tokens) return `Yellow ${data.tokens.unit}s make the sequences alike, and blue ones set them apart.`;
   return data.curves.frames ? "" : "Yellow marks the quarter of the steps that make them most alike.";

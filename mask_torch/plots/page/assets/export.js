@@ -28,7 +28,5 @@ function saveSelection() {
   const line = (texts) => `${texts.map(csvCell).join(",")}\n`;
   const lines = state.selected.map((i) => line(fields.map(([, read]) => read(i))));
   const file = new Blob([line(fields.map(([name]) => name)), lines.join("")], { type: "text/csv" });
-  const href = URL.createObjectURL(file);
-  make("a", { href, download: "selection.csv" }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  download(file, "selection.csv");
 }

@@ -1,4 +1,4 @@
-// Audio: an image of each sequence's frames against seconds.
+// Audio: an image of each sequence's frames, in decibels, against seconds.
 
 function framePanels(rows) {
   const { channels } = data.curves;
@@ -6,7 +6,7 @@ function framePanels(rows) {
   // One colour scale for all, without the few extremes that would take most of it.
   const values = Float64Array.from(images.flat(2).filter((value) => value !== null)).sort();
   const [zmin, zmax] = [0.02, 0.998].map((part) => values[Math.floor(part * (values.length - 1))]);
-  const names = channels.map((name) => forPlotly(name, 16));
+  const names = channels.map((_, channel) => channelTitle(channel, 16));
   const ticks = [...new Set([0, channels.length >> 1, channels.length - 1])];
   return rows.map(({ index, color }, k) => {
     const { x, text } = placed(index);
@@ -18,11 +18,12 @@ function framePanels(rows) {
       colorscale: "Viridis",
       zmin,
       zmax,
-      showscale: false,
-      hovertemplate: hoverOf(index, "%{z:.4~g}"),
+      showscale: k === 0,
+      colorbar: { thickness: 8, outlinewidth: 0, x: 1, xpad: 4, nticks: 5, ticksuffix: " dB" },
+      hovertemplate: hoverOf(index, "%{z:.1~f} dB"),
     };
     return {
-      title: `<span style="color:${color}">▬</span> ${forPlotly(data.ids[index], 44)}`,
+      title: `<span style="color:${color}">▬</span> ${forPlotly(listedId(index, 44))}`,
       traces: [image],
       yaxis: { tickvals: ticks, ticktext: ticks.map((channel) => names[channel]), showgrid: false },
     };

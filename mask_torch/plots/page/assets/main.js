@@ -3,7 +3,7 @@
 function startColoring() {
   const menu = element("coloring");
   const choices = [...data.columns, null];
-  const option = (column) => make("option", {}, column ? short(column.name, 60) : "nothing");
+  const option = (column) => make("option", {}, column ? columnTitle(column, 60) : "nothing");
   const show = () => (menu.selectedIndex = choices.indexOf(state.coloring));
   menu.append(...choices.map(option));
   menu.onchange = () => update({ coloring: choices[menu.selectedIndex] });
@@ -38,12 +38,15 @@ element("size").textContent = counted(everyone.length, "sequence");
 element("notices").append(...data.notices.map((text) => make("li", {}, text)));
 if (data.neighbors) showTrust();
 startColoring();
+startLegend();
 startMap().then(() => {
   startKeys();
   startDetail();
   startSearch();
   startSelection();
-  onResize(map, () => Plotly.Plots.resize(map));
+  startRanking();
+  onResize(map, fitMap);
+  fitMap();
   onResize(document.querySelector("aside"), (widthChanged) => widthChanged && drawDetail());
   document.body.dataset.ready = "true";
 });

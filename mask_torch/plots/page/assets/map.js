@@ -12,12 +12,11 @@ if (thinning > 1) {
   );
 }
 const plotted = everyone.filter((i) => i % thinning === 0);
-const narrow = matchMedia("(max-width: 800px)");
 
 let members = []; // for each trace, the rows of its points
 let dragmode = "pan";
 
-function dots(rows, marker, more) {
+function dots(rows, marker) {
   const pick = (values) => Float64Array.from(rows, (i) => values[i]);
   const trace = {
     type: webgl ? "scattergl" : "scatter",
@@ -28,33 +27,31 @@ function dots(rows, marker, more) {
     showlegend: false,
     marker: { size: data.markerSize, opacity: 0.85, ...marker },
     unselected: { marker: { opacity: plotted.length > 20000 ? 0.03 : 0.14 } },
-    ...more,
   };
   return { rows, trace };
 }
 
-function classDots(column) {
+function classDots(column, shown) {
   const rows = column.groups.map(() => []);
-  for (const i of plotted) rows[groupOf(column, i)].push(i);
-  const layers = column.groups.map(({ name, color, symbol }, rank) => {
-    const entry = { name: forPlotly(name, 24), showlegend: true, legendrank: rank + 1 };
-    return dots(rows[rank], { color, symbol }, entry);
-  });
+  for (const i of shown) rows[groupOf(column, i)].push(i);
+  const layers = column.groups.map(({ color, symbol }, rank) => dots(rows[rank], { color, symbol }));
   const isGrey = ({ trace }) => trace.marker.color === data.grey;
   return layers.sort((a, b) => isGrey(b) - isGrey(a)); // grey goes underneath
 }
 
-function amountDots({ name, values, scale, unit }) {
+function amountDots(column, shown) {
+  const { values, scale, unit, zoned } = column;
+  const title = columnTitle(column, 40) + (unit ? ` in ${unit}s` : zoned ? " in UTC" : "");
   const level = scale.log ? Math.log10 : (value) => value;
-  const known = plotted.filter((i) => !Number.isNaN(values[i]));
-  const unknown = plotted.filter((i) => Number.isNaN(values[i]));
+  const known = shown.filter((i) => !Number.isNaN(values[i]));
+  const unknown = shown.filter((i) => Number.isNaN(values[i]));
   const marker = {
     color: known.map((i) => level(values[i])),
     colorscale: scale.colors,
     cmin: level(scale.low),
     cmax: level(scale.high),
     colorbar: {
-      title: { text: forPlotly(unit ? `${name} in ${unit}s` : name, 40), side: "right" },
+      title: { text: forPlotly(title), side: "right" },
       tickvals: scale.ticks.map(level),
       ticktext: scale.tickTexts,
       thickness: 12,
@@ -134,24 +131,29 @@ const setView = (ranges) =>
   Plotly.relayout(map, { "xaxis.range": [...ranges("x")], "yaxis.range": [...ranges("y")] });
 const showEverything = () => setView((name) => everything[name]);
 
+const mapSize = () => ({ width: map.clientWidth, height: map.clientHeight });
+
+function fitMap() {
+  const size = mapSize();
+  if (size.width !== map.layout.width || size.height !== map.layout.height) Plotly.relayout(map, size);
+}
+
 function drawMap() {
   const column = state.coloring;
   const colored = column?.groups ? classDots : amountDots;
-  const layers = column ? colored(column) : [dots(plotted, { color: data.palette[0] })];
+  const shown = unhidden(plotted);
+  const layers = column ? colored(column, shown) : [dots(shown, { color: data.palette[0] })];
   members = layers.map(({ rows }) => rows);
   const selected = selectedPoints();
   const traces = layers.map(({ trace }, k) => ({ ...trace, selectedpoints: selected[k] }));
   const side = (name, k) => axis({ title: { text: data.axes[k], standoff: 4 }, range: view(name) });
   const layout = {
     ...baseLayout(),
+    ...mapSize(),
     margin: { l: 10, r: 10, t: 26, b: 10 },
     xaxis: side("x", 0),
     yaxis: side("y", 1),
-    legend: {
-      title: { text: forPlotly(column?.name ?? "", 16) },
-      itemsizing: "constant",
-      ...(narrow.matches && { orientation: "h", yref: "container", y: 0, maxheight: 64 }),
-    },
+    selectdirection: "d", // or plotly stretches a thin box across the map
     hovermode: "closest",
     dragmode,
     shapes: marks(),
@@ -162,24 +164,41 @@ function drawMap() {
     icon: Plotly.Icons.autoscale,
     click: showEverything,
   };
+  const pictureButton = {
+    name: "picture",
+    title: "Save the view as a picture",
+    icon: Plotly.Icons.camera,
+    click: savePicture,
+  };
   return Plotly.react(map, traces, layout, {
     scrollZoom: true,
     displaylogo: false,
     displayModeBar: true,
     doubleClick: false,
     showTips: false,
-    modeBarButtons: [["zoom2d", "zoomIn2d", "zoomOut2d", everythingButton, "toImage"]],
-    toImageButtonOptions: { filename: "map", scale: 2 },
+    modeBarButtons: [["zoom2d", "zoomIn2d", "zoomOut2d", everythingButton, pictureButton]],
   });
 }
 
-/** The rows that the legend does not hide. */
-const visible = () => members.filter((_, k) => map.data[k].visible !== "legendonly").flat();
+/** The rows that are drawn. */
+const visible = () => members.flat();
 
-function inView(rows) {
-  const [[left, right], [bottom, top]] = [view("x"), view("y")];
+function within(rows, ranges) {
+  const [[left, right], [bottom, top]] = [ranges("x"), ranges("y")];
   const { x, y } = place;
   return rows.filter((i) => x[i] >= left && x[i] <= right && y[i] >= bottom && y[i] <= top);
+}
+
+const inView = (rows) => within(rows, view);
+
+/** plotly flattens a box of a few pixels into a line, which catches the points that it crosses. */
+function inBox(box) {
+  return within(visible(), (name) => {
+    const [low, high] = box[name];
+    const pixels = name === "x" ? map.clientWidth : map.clientHeight;
+    const reach = low === high ? (0.6 * data.markerSize * span(name)) / pixels : 0;
+    return [low - reach, high + reach];
+  });
 }
 
 function drawMarks(changed) {
@@ -194,9 +213,9 @@ function drawMarks(changed) {
 function showTip(i, { clientX, clientY }) {
   const columns = new Set([state.coloring, columnNamed("label"), columnNamed("cluster")]);
   const lines = [...columns].filter(Boolean).map((column) => `${column.name}: ${spoken(column, i)}`);
-  if (data.tokens) lines.push(tokensOf(i).join(data.tokens.gap));
+  if (data.tokens) lines.push(short(tokensOf(i).join(data.tokens.gap), 120));
   const tip = element("tip");
-  tip.replaceChildren(...[data.ids[i], ...lines].map((line) => make("div", {}, short(line, 120))));
+  tip.replaceChildren(...[data.ids[i], ...lines].map((line) => make("div", {}, short(line, 200))));
   const box = element("plane").getBoundingClientRect();
   const [x, y] = [clientX - box.left, clientY - box.top];
   const beside = (at, size) => (at < size / 2 ? [`${at + 14}px`, ""] : ["", `${size - at + 14}px`]);
@@ -211,6 +230,8 @@ function showDragmode() {
     button.ariaPressed = button.dataset.drag === dragmode;
   }
 }
+
+const showSelected = () => Plotly.update(map, { selectedpoints: selectedPoints() }, { selections: [] });
 
 async function startMap() {
   await drawMap();
@@ -234,12 +255,19 @@ async function startMap() {
   // plotly also reports its old outlines when it redraws, so only a drag counts as a selection.
   let drag = null;
   map.addEventListener("pointerdown", ({ shiftKey }) => (drag = { adds: shiftKey }), true);
-  map.on("plotly_selected", (found) => {
-    if (!drag || !(found?.range || found?.lassoPoints)) return;
+  map.on("plotly_selected", (outline) => {
+    if (!drag || !(outline?.range || outline?.lassoPoints)) return;
     const kept = drag.adds ? state.selected : [];
     drag = null;
     hideTip();
-    select([...kept, ...found.points.map(rowOf)]);
+    select([...kept, ...(outline.range ? inBox(outline.range) : outline.points.map(rowOf))]);
+  });
+  // With the lasso or the box, plotly takes a double-click to mean that nothing is selected.
+  map.on("plotly_deselect", () => {
+    if (!drag) return;
+    drag = null;
+    // plotly is still at work on its outlines.
+    queueMicrotask(() => showSelected().then(showEverything));
   });
 
   for (const button of document.querySelectorAll("[data-drag]")) {
@@ -247,8 +275,7 @@ async function startMap() {
   }
   element("select-view").onclick = () => select(inView(visible()));
   showDragmode();
-  narrow.onchange = drawMap;
-  watch(["coloring"], drawMap);
-  watch(["selected"], () => Plotly.update(map, { selectedpoints: selectedPoints() }, { selections: [] }));
+  watch(["coloring", "hidden"], drawMap);
+  watch(["selected"], showSelected);
   watch(["chosen", "compared", "count"], drawMarks);
 }

@@ -1,30 +1,4 @@
-// Search: part of an id or of a sequence's text, or a test on a column such as "length>100".
-
-const TESTS = {
-  "=": (a, b) => a === b,
-  "!=": (a, b) => a !== b,
-  "<": (a, b) => a < b,
-  "<=": (a, b) => a <= b,
-  ">": (a, b) => a > b,
-  ">=": (a, b) => a >= b,
-};
-
-/** The rows that pass "column sign value", or null if the text is no such test. */
-function passing(text) {
-  const [, name, sign, wanted] = text.match(/^(.+?)\s*([<>!]=|[<>=])\s*(.*)$/) ?? [];
-  const column = columnNamed(name) ?? data.columns.find((c) => c.name.toLowerCase() === name);
-  if (!column) return null;
-  const test = TESTS[sign];
-  const isOrder = /[<>]/.test(sign);
-  const number = wanted && !column.dates ? Number(wanted) : NaN;
-  if (Number.isNaN(number) || !(column.values || isOrder)) {
-    const has = (i) => !isOrder || cell(column, i) !== "";
-    return everyone.filter((i) => has(i) && test(cell(column, i).toLowerCase(), wanted.toLowerCase()));
-  }
-  const limit = column.measured ? Math.fround(number) : number;
-  const amount = (i) => (column.values ? column.values[i] : Number(cell(column, i) || NaN));
-  return everyone.filter((i) => test(amount(i), limit));
-}
+// Search: part of an id or of a sequence's text, or a condition on a column.
 
 let lowered; // each point's searchable texts, made on first use
 
@@ -42,25 +16,41 @@ function containing(text) {
       lowered.some((texts) => texts[i].includes(wanted)) ||
       inColumns.some(({ codes, hits }) => hits[codes[i]]),
   );
-  const isExact = (i) => data.ids[i] === text;
-  return [...matches.filter(isExact), ...matches.filter((i) => !isExact(i))];
+  const closeness = (i) => (data.ids[i] === text) + (lowered[0][i] === wanted);
+  return [2, 1, 0].flatMap((level) => matches.filter((i) => closeness(i) === level));
+}
+
+function matching(text) {
+  const met = data.ids.includes(text) ? null : meeting(text);
+  const matches = met ?? containing(text);
+  const [, name] = text.match(/^(.+?)\s*(!=|[<>=≤≥≠])/) ?? [];
+  if (met || matches.length || !name) return matches;
+  const names = data.columns.map((column) => columnTitle(column, 30));
+  throw new Unclear(`No column is named ${quoted(name)}. There are ${short(names.join(", "), 300)}.`);
 }
 
 function startSearch() {
-  const [query, found, selectAll] = ["query", "found", "select-found"].map(element);
+  const [query, tally, problem, selectAll] = ["query", "found", "unclear", "select-found"].map(element);
   let [matches, at] = [[], -1];
   query.oninput = () => {
     const text = query.value.trim();
-    const tested = text && !data.ids.includes(text) ? passing(text) : null;
-    [matches, at] = [text ? (tested ?? containing(text)) : [], -1];
-    found.textContent = !text ? "" : matches.length ? `${whole(matches.length)} found` : "none";
+    [matches, at, problem.textContent] = [[], -1, ""];
+    try {
+      if (text) matches = matching(text);
+    } catch (error) {
+      if (!(error instanceof Unclear)) throw error;
+      problem.textContent = error.message;
+    }
+    query.ariaInvalid = !!problem.textContent;
+    const count = matches.length ? `${whole(matches.length)} found` : "none";
+    tally.textContent = problem.textContent ? "unclear" : text && count;
     selectAll.disabled = !matches.length;
   };
   query.onkeydown = ({ key, shiftKey, isComposing }) => {
     if (key !== "Enter" || isComposing || !matches.length) return;
     if (shiftKey) return select(matches);
     at = (at + 1) % matches.length;
-    found.textContent = `${whole(at + 1)} of ${whole(matches.length)}`;
+    tally.textContent = `${whole(at + 1)} of ${whole(matches.length)}`;
     choose(matches[at]);
   };
   selectAll.onclick = ({ shiftKey }) => select(shiftKey ? [...state.selected, ...matches] : matches);

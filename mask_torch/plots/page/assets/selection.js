@@ -39,7 +39,7 @@ function mixRows(column) {
     return make("tr", {}, make("td", {}, only), ...cells, make("td", {}, bar));
   };
   const lines = ordered.slice(0, MOST_CLASSES).map((rows) => {
-    const name = `${short(column.name, 20)} ${short(cell(column, rows[0]), 40) || "(none)"}`;
+    const name = `${columnTitle(column, 20)} ${shortCell(column, rows[0], 40) || "(none)"}`;
     return row(name, rows, column.groups[groupOf(column, rows[0])].color);
   });
   const rest = ordered.slice(MOST_CLASSES);
@@ -47,20 +47,20 @@ function mixRows(column) {
 }
 
 function spreadRow(column) {
-  const { name, values } = column;
+  const { values } = column;
   const known = state.selected.filter((i) => !Number.isNaN(values[i]));
   if (!known.length) return [];
   known.sort((a, b) => values[a] - values[b]);
   const [low, median, high] = [0, (known.length - 1) >> 1, known.length - 1].map((at) =>
     cell(column, known[at]),
   );
-  const text = `${short(name, 40)}: from ${low} to ${high}, median ${median}`;
+  const text = `${columnTitle(column, 40)}: from ${low} to ${high}, median ${median}`;
   return [make("tr", {}, make("td", { colSpan: 4 }, text))];
 }
 
 function drawSelection(changed) {
   const rows = state.selected;
-  element("selection").hidden = !rows.length;
+  element("selection").hidden = element("selection-bar").hidden = !rows.length;
   if (!rows.length) return;
   element("selected").textContent = `${whole(rows.length)} selected`;
   const columns = [...new Set([columnNamed("label"), state.coloring])].filter(Boolean);
@@ -71,6 +71,7 @@ function drawSelection(changed) {
   const show = () => choose(best, false);
   element("typical").replaceChildren("Typical: ", link(short(data.ids[best], 100), show));
   show();
+  document.querySelector("aside").scrollTop = 0;
 }
 
 function startSelection() {

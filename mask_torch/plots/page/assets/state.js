@@ -6,6 +6,7 @@ const state = {
   compared: null, // the point that it is compared with
   comparing: false, // the next point picked becomes `compared`
   selected: [], // rows, in order
+  hidden: [], // the classes that the legend hides, of any column
   count: Math.min(5, data.neighbors?.count ?? 0), // how many neighbours are shown
   align: "start",
 };
@@ -14,10 +15,27 @@ const watch = (parts, redraw) => watchers.push({ parts, redraw });
 
 function update(changes) {
   const changed = Object.keys(changes).filter((part) => state[part] !== changes[part]);
+  const focused = document.activeElement;
   Object.assign(state, changes);
   for (const { parts, redraw } of watchers) {
     if (parts.some((part) => changed.includes(part))) redraw(changed);
   }
+  // A control that has just gone would take the keyboard's place on the page with it.
+  const isGone = (node) => node === document.body || !node?.getClientRects().length;
+  if (focused !== document.body && isGone(document.activeElement)) {
+    element("map").focus({ preventScroll: true });
+  }
+}
+
+const hidingColumns = () =>
+  data.columns.filter(({ groups }) => groups?.some((group) => state.hidden.includes(group)));
+
+/** Those of `rows` that are in no hidden class, whatever colours the map. */
+function unhidden(rows) {
+  return hidingColumns().reduce((kept, column) => {
+    const isShown = column.groups.map((group) => !state.hidden.includes(group));
+    return kept.filter((i) => isShown[groupOf(column, i)]);
+  }, rows);
 }
 
 function choose(i, comparing = state.comparing) {
@@ -40,6 +58,9 @@ function listed() {
   const colored = others.map((row, k) => ({ ...row, color: data.palette[k % 9] }));
   return [{ index: state.chosen, color: INK }, ...colored];
 }
+
+/** The id of one of them, shortened so that it differs from the others'. */
+const listedId = (i, most) => shortener(listed().map(({ index }) => data.ids[index]), most)(data.ids[i]);
 
 /** Those of them that are drawn. */
 const drawn = () =>

@@ -18,9 +18,9 @@ function tokenRow({ index, color, shares }) {
   const rest = data.lengths[index] - tokens.length;
   if (rest) parts.push(make("em", {}, ` … and ${whole(rest)} more`));
   const label = columnNamed("label");
-  const name = data.ids[index] + (label && cell(label, index) ? ` (${cell(label, index)})` : "");
+  const name = listedId(index, 60) + (label && cell(label, index) ? ` (${shortCell(label, index, 40)})` : "");
   return [
-    make("h3", { className: "quiet" }, swatch("line", color), short(name, 100)),
+    make("h3", { className: "quiet" }, swatch("line", color), name, ...sharesNote(index)),
     make("p", { className: unit === "letter" ? "letters" : "" }, ...parts),
   ];
 }
