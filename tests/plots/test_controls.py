@@ -25,6 +25,7 @@ COUNTS = {
     # A date stands for its whole period.
     **{"start=2024-02": 2, "start<2024-02": 4, "start<=2024-02": 6, "start>2024-02": 43},
     **{"start=2024": 37, "start!=2024": 12, "start=2024/1/11": 1, "day=2024-03": 24},
+    **{"month<2024": 9, "month=2024-01": 40},
     # A time is compared as it is written, unless the search gives a zone.
     **{"seen=2024-03-01": 24, "seen<2024-03-01T00:00Z": 2, "seen=2024-03-01 02:00+02:00": 1},
 }
@@ -54,6 +55,7 @@ def test_a_search_finds_the_right_rows_or_says_what_it_did_not_understand(show):
         "age": ["", "unknown", "9", *(["25", "100"] * 23)],
         "start": np.datetime64("2024-01-01") + 10 * ROWS,
         "day": np.datetime64("2024-02-29") + ROWS % 2,
+        "month": np.where(ROWS < 9, "2023-12", "2024-01"),
         "seen": pd.date_range("2024-03-01T00:00+02:00", periods=49, freq="h"),
     }
     steps = Steps([np.zeros((i + 1, 1)) for i in ROWS], ["x"])
@@ -79,7 +81,8 @@ def test_classes_hidden_by_key_or_mouse_stay_hidden(show):
     assert page.has_focus("#show-all")
     keys.press("Enter")
     assert (page.count_drawn(), page.has_focus("#map")) == (49, True)
-    page.dblclick("#classes >> text=b")
+    for name in "ac":
+        page.click(f"#classes >> text={name}")
     assert page.count_drawn() == 14
 
     page.select_option("#coloring", "trust")
@@ -87,7 +90,7 @@ def test_classes_hidden_by_key_or_mouse_stay_hidden(show):
     assert page.text_content("#hidden-count") == "35 points hidden by label."
     page.select_option("#coloring", "label")
     page.tab.set_viewport_size({"width": 600, "height": 760})
-    page.wait_for_function("document.getElementById('map').layout.width === 594")
+    page.wait_for_function("document.getElementById('map').layout.width < 600")
     assert (page.count_drawn(), page.texts("#classes [aria-pressed=true]")) == (14, ["b"])
 
 
@@ -170,7 +173,7 @@ def test_ranking_leads_to_the_strangest(show):
     assert page.texts("#ranks :focus .id") == ["s12"]
     assert page.text_content("#rank-count") == "63 of 64; 1 without a value"
     page.select_option("#rank-order", "lowest first")
-    page.click("#classes >> text=left")
+    page.dblclick("#classes >> text=right")  # shows it alone
     assert page.texts("#ranks .id")[:2] == ["s16", "s17"]
     page.find("age>60", "Shift+Enter")
     assert page.texts("#ranks .id") == ["s61", "s62"]

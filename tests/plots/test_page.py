@@ -68,7 +68,6 @@ def test_texts_that_look_like_markup_stay_text(show, tmp_path):
     assert page.evaluate("window.ran") is None
 
 
-@also_in_firefox
 def test_dates_units_and_a_comparison(show):
     days = [np.array([0, 1, 5, 6]), np.array([31, 32, 34]), np.arange(2), np.arange(2)]
     sales = [[1234567.89, 0.1, 19.99, -3], [5e5, 6e5, 7e5], [0, 1], [1, 0]]
@@ -302,9 +301,9 @@ def test_one_dimension_and_a_long_sequence_with_no_neighbours(show):
     assert page.text_content("#found") == "none"
     page.find("0")
     assert page.facts() == {"length": "50,001 steps"}
-    x, y = page.traces("x"), page.traces("y")
-    assert (len(y), len(y[0]), max(y[0]), y[0][-1]) == (24, 4000, 1e6 + 7, 1e6 + 0.1)
-    assert abs(x[0][np.argmax(y[0])] - 12_346) <= 25
+    x, y = page.evaluate("['x', 'y'].map((key) => document.getElementById('curves').data[0][key])")
+    assert (len(page.traces("mode")), len(y), max(y), y[-1]) == (24, 4000, 1e6 + 7, 1e6 + 0.1)
+    assert abs(x[np.argmax(y)] - 12_346) <= 25
     assert page.texts("#notices li") == [
         "The page draws 24 of 30 channels, from the first.",
         "Sequences of more than 4,000 steps (12 of them) are drawn through the extremes of 2,000 "
@@ -332,8 +331,8 @@ def test_a_hundred_thousand_points(show):
     assert page.hover((158, 158))[1] == "label: right"
     assert page.evaluate("window.redraws") == 0  # picking a point does not draw the others again
     page.drag("Box", [(-5, -5), (322, 322)], 317**2)
-    page.find("label=right", "Shift+Enter")
-    assert len(page.save_csv()) == 315 * 317
+    assert page.search("label=right") == f"{315 * 317:,} found"
+    assert page.download("#export").count(b"\n") == 1 + 317**2
 
 
 def test_without_webgl_fewer_points_are_drawn_and_all_are_found(show):

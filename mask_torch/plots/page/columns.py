@@ -54,7 +54,8 @@ def _given_column(name: str, values: Collection[Any]) -> dict[str, Any]:
     if (dates := _as_dates(distinct)) is not None:
         zoned = any(map(_ZONE.search, distinct))
         column |= {"values": packed(dates[codes], "float64"), "dates": True, "zoned": zoned}
-        if name != "group" and np.isfinite(dates).sum() > len(PALETTE):
+        days = sum(len(text) > len("2024-02") for text in distinct)
+        if name != "group" and days > len(PALETTE):
             return column | _dates(dates)
     elif (amounts := as_scale(texts, name)) is not None:
         colors = _amounts(amounts, fit_scale(amounts))
@@ -81,10 +82,10 @@ def _as_numbers(texts: np.ndarray) -> np.ndarray | None:
 
 
 def _as_dates(texts: np.ndarray) -> np.ndarray | None:
-    """Milliseconds since 1970 (NaN for ""), if the texts are ISO dates."""
+    """Milliseconds since 1970 (NaN for ""), if the texts are ISO dates or months."""
     column = pd.Series(texts)
     filled = column[column != ""]
-    if filled.empty or not filled.str.match(r"\d{4}-\d\d-\d\d").all():
+    if filled.empty or not filled.str.match(r"\d{4}-\d\d($|-\d\d)").all():
         return None
     dates = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
     if dates.count() < len(filled):

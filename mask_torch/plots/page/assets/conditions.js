@@ -15,28 +15,34 @@ const PASSES = {
   ">=": (side) => side >= 0,
 };
 const NUMBER = /^([$€£¥₹]?)\s*([-+]?(?:\d[\d,]*\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(.*)$/i;
-const DATE = /^(\d{4})(?:[-/](\d\d?)(?:[-/](\d\d?)(?:[ T](\d\d?)(?::(\d\d)(?::(\d\d)(\.\d+)?)?)?)?)?)?$/i;
-const ZONE = /(?<=:\d\d(?:\.\d+)?) ?(?:Z|UTC|([+-])(\d\d):?(\d\d)?)$/i;
+const DATE =
+  /^(\d{4})(?:[-/](\d\d?)(?:[-/](\d\d?)(?:[ T](\d\d?)(?::(\d\d)(?::(\d\d)(\.\d+)?)?)?)?)?)?$/i;
+const ZONE = /(:\d\d(?:\.\d+)?) ?(?:Z|UTC|([+-])(\d\d):?(\d\d)?)$/i;
 
 const folded = (text) => text.toLowerCase();
 const quoted = (text) => `“${short(text, 40)}”`;
 
 /** How many milliseconds the zone at the end of `text` is ahead of UTC, or null if it has none. */
 function offsetOf(text) {
-  const [zone, sign, hours = 0, minutes = 0] = text.match(ZONE) ?? [];
+  const [zone, , sign, hours = 0, minutes = 0] = text.match(ZONE) ?? [];
   return zone ? (sign === "-" ? -1 : 1) * (60 * hours + Number(minutes)) * 60_000 : null;
 }
 
 /** A date stands for its whole period, so "2024-02" is all of that February. */
 function dateSide(column, wanted) {
-  const parts = (wanted.replace(ZONE, "").match(DATE) ?? []).slice(1).filter(Boolean).map(Number);
+  const parts = (wanted.replace(ZONE, "$1").match(DATE) ?? []).slice(1).filter(Boolean).map(Number);
   const moment = ([year, month = 1, day = 1, hour = 0, minute = 0, second = 0, fraction = 0]) =>
     Date.UTC(year, month - 1, day, hour, minute, second) + 1000 * fraction;
   const start = moment(parts);
   // Date.UTC would turn 30 February into a day of March.
-  const exists = () => dateText(start).split(/\D/).every((own, k) => k > 5 || (parts[k] ?? +own) === +own);
+  const exists = () =>
+    dateText(start)
+      .split(/\D/)
+      .every((own, k) => k > 5 || (parts[k] ?? +own) === +own);
   if (!parts.length || !exists()) {
-    throw new Unclear(`${quoted(wanted)} was not understood as a date. Write 2024-02 or 2024-02-29 13:30.`);
+    throw new Unclear(
+      `${quoted(wanted)} was not understood as a date. Write 2024-02 or 2024-02-29 13:30.`,
+    );
   }
   const end = moment([...parts.slice(0, -1), parts.at(-1) + (parts.length < 7 ? 1 : 0.001)]);
   // Without a zone of its own, the date is compared with each time as that is written.
@@ -61,15 +67,20 @@ function numberSide(column, wanted) {
   // "1,500" has thousands beside whole numbers, and could be either thing beside others.
   const isGrouped = /^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/.test(digits);
   if (isGrouped && /^[^,.]*,\d+$/.test(digits) && column.values.some((value) => value % 1)) {
-    throw new Unclear(`The comma in ${quoted(digits)} may mark decimals or thousands. Write a point, or no mark.`);
+    throw new Unclear(
+      `The comma in ${quoted(digits)} may mark decimals or thousands. Write a point, or no mark.`,
+    );
   }
   const bare = Number(isGrouped ? digits.replaceAll(",", "") : digits.replace(",", "."));
-  if (!digits || Number.isNaN(bare)) throw new Unclear(`${quoted(wanted)} was not understood as a number.`);
+  if (!digits || Number.isNaN(bare))
+    throw new Unclear(`${quoted(wanted)} was not understood as a number.`);
   const { written, units } = unitsOf(column);
   const unit = folded(before + after);
   if (unit && !units.includes(unit)) {
     const right = units.length ? `Give it in ${units[0]}, or with no unit.` : "Give only a number.";
-    throw new Unclear(`${quoted(before + after)} was not understood as a unit of ${quoted(column.name)}. ${right}`);
+    throw new Unclear(
+      `${quoted(before + after)} was not understood as a unit of ${quoted(column.name)}. ${right}`,
+    );
   }
   // A column "rain (%)" holds 80 for 80%, but shares and values written as "80%" hold 0.8.
   const isPercent = written === "%" || (unit === "%" && !column.name.includes("%"));
@@ -109,7 +120,8 @@ function meeting(text) {
   const isShown = (i) => folded(cell(column, i)) === shown;
   if (!isOrder && (!wanted || (column.groups && !column.dates) || !column.values)) {
     if (!wanted || everyone.some(isShown)) return rows((i) => (isShown(i) ? 0 : NaN));
-    if (!column.values) throw new Unclear(`No sequence has the ${short(column.name, 40)} ${quoted(wanted)}.`);
+    if (!column.values)
+      throw new Unclear(`No sequence has the ${short(column.name, 40)} ${quoted(wanted)}.`);
   }
   const side = (column.dates ? dateSide : numberSide)(column, wanted);
   return rows(isOrder || !column.measured ? side : (i) => (isShown(i) ? 0 : side(i)));

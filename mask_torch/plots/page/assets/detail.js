@@ -32,7 +32,12 @@ function neighborRow({ index, color, rank, distance, near }, column) {
     "tr",
     {},
     tight(swatch("line", color), rank ?? ""),
-    make("td", {}, link(listedId(index, 60), () => choose(index, false)), ...sharesNote(index)),
+    make(
+      "td",
+      {},
+      link(listedId(index, 60), () => choose(index, false)),
+      ...sharesNote(index),
+    ),
     ...(column ? [make("td", { className: "class" }, ...classCell(column, index))] : []),
     tight(distance === undefined ? "" : distance.toPrecision(3)),
     tight(near === undefined ? "" : near ? "near" : "far"),
@@ -79,7 +84,8 @@ function remarkOn(rows) {
     if (state.compared === null) return "";
     return "This pair's shares were not computed. In Python, explore(pairs=…) adds them.";
   }
-  if (data.tokens) return `Yellow ${data.tokens.unit}s make the sequences alike, and blue ones set them apart.`;
+  if (data.tokens)
+    return `Yellow ${data.tokens.unit}s make the sequences alike, and blue ones set them apart.`;
   return data.curves.frames ? "" : "Yellow marks the quarter of the steps that make them most alike.";
 }
 

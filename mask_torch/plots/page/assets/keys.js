@@ -33,7 +33,11 @@ const zoom = (factor) =>
 
 function startKeys() {
   // plotly keeps the click to itself, so the map would never get the keys.
-  map.addEventListener("pointerdown", () => map.focus({ preventScroll: true, focusVisible: false }), true);
+  map.addEventListener(
+    "pointerdown",
+    () => map.focus({ preventScroll: true, focusVisible: false }),
+    true,
+  );
   map.onkeydown = (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.key in ARROWS) walk(ARROWS[event.key]);

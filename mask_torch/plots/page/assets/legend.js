@@ -33,7 +33,10 @@ function showAlone(group) {
 
 function drawLegend() {
   const groups = state.coloring?.groups ?? [];
-  const brief = shortener(groups.map(({ name }) => name), 24);
+  const brief = shortener(
+    groups.map(({ name }) => name),
+    24,
+  );
   const entry = (group) => {
     const text = make("span", {}, brief(group.name));
     const button = make("button", { title: group.name }, marker(group), text);

@@ -113,7 +113,9 @@ function marks() {
   const all = [...others, chosen];
   const halos = all.map((i) => ring(i, "#fff", 2)); // for crowds of dark points
   const isClear = (i) => all.every((j) => j === i || pixelsApart(i, j) > 24);
-  const numbers = drawn().filter(({ index, rank }) => rank && isClear(index)).map(number);
+  const numbers = drawn()
+    .filter(({ index, rank }) => rank && isClear(index))
+    .map(number);
   return [...halos, ...others.map(spoke), ...all.map((i) => ring(i, INK, 0)), ...numbers];
 }
 

@@ -11,7 +11,10 @@ async function savePicture() {
   await image.decode();
 
   const groups = (state.coloring?.groups ?? []).filter((group) => !isHidden(group));
-  const brief = shortener(groups.map(({ name }) => name), 60);
+  const brief = shortener(
+    groups.map(({ name }) => name),
+    60,
+  );
   const title = groups.length ? columnTitle(state.coloring, 60) : "";
   const canvas = make("canvas", {});
   const pen = canvas.getContext("2d");

@@ -12,7 +12,10 @@ function drawRanking(count = RANKS_AT_ONCE) {
   const sign = Number(element("rank-order").value);
   const rows = known.sort((a, b) => sign * (values[a] - values[b])).slice(0, count);
   const classes = classColumn();
-  const brief = shortener(rows.map((i) => data.ids[i]), 60);
+  const brief = shortener(
+    rows.map((i) => data.ids[i]),
+    60,
+  );
   const entry = (i, k) => {
     const parts = [
       make("span", { className: "quiet" }, whole(k + 1)),

@@ -60,7 +60,11 @@ function listed() {
 }
 
 /** The id of one of them, shortened so that it differs from the others'. */
-const listedId = (i, most) => shortener(listed().map(({ index }) => data.ids[index]), most)(data.ids[i]);
+const listedId = (i, most) =>
+  shortener(
+    listed().map(({ index }) => data.ids[index]),
+    most,
+  )(data.ids[i]);
 
 /** Those of them that are drawn. */
 const drawn = () =>

@@ -74,13 +74,21 @@ const shortCell = (column, i, most) =>
 
 /** Fill a list of buttons, which is one stop of the Tab key. The arrow keys move within it. */
 function fillList(list, buttons) {
-  const enter = (current) => buttons.forEach((button) => (button.tabIndex = button === current ? 0 : -1));
+  const enter = (current) =>
+    buttons.forEach((button) => (button.tabIndex = button === current ? 0 : -1));
   list.replaceChildren(...buttons);
   enter(buttons[0]);
   for (const button of buttons) button.onfocus = () => enter(button);
   list.onkeydown = (event) => {
     const at = buttons.indexOf(event.target);
-    const moves = { ArrowUp: -1, ArrowLeft: -1, ArrowDown: 1, ArrowRight: 1, Home: -at, End: buttons.length - 1 - at };
+    const moves = {
+      ArrowUp: -1,
+      ArrowLeft: -1,
+      ArrowDown: 1,
+      ArrowRight: 1,
+      Home: -at,
+      End: buttons.length - 1 - at,
+    };
     if (!(event.key in moves) || event.altKey) return;
     buttons[at + moves[event.key]]?.focus();
     event.preventDefault();

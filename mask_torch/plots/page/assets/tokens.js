@@ -18,7 +18,8 @@ function tokenRow({ index, color, shares }) {
   const rest = data.lengths[index] - tokens.length;
   if (rest) parts.push(make("em", {}, ` … and ${whole(rest)} more`));
   const label = columnNamed("label");
-  const name = listedId(index, 60) + (label && cell(label, index) ? ` (${shortCell(label, index, 40)})` : "");
+  const name =
+    listedId(index, 60) + (label && cell(label, index) ? ` (${shortCell(label, index, 40)})` : "");
   return [
     make("h3", { className: "quiet" }, swatch("line", color), name, ...sharesNote(index)),
     make("p", { className: unit === "letter" ? "letters" : "" }, ...parts),
