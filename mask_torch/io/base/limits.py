@@ -1,10 +1,9 @@
 """Sizes beyond which an input is refused, before it is parsed where the format allows."""
 
 import math
-import zipfile
 from collections.abc import Collection, Sequence
 
-from mask_torch.io.base.libraries import unreadable
+from mask_torch.io.base.libraries import RefusalError
 from mask_torch.io.base.source import Source
 
 MAX_BYTES = 8 * 2**30
@@ -18,43 +17,31 @@ MAX_CHANNELS = 20_000
 MAX_COLUMNS = 100_000
 
 
+def _check(size: int, limit: int, message: str) -> None:
+    if size > limit:
+        raise RefusalError(message.format(size, limit, size / 2**30, limit / 2**30))
+
+
 def check_bytes(size: int) -> None:
-    if size > MAX_BYTES:
-        raise ValueError(
-            f"holds {size / 2**30:,.1f} GiB, and the limit for one file is "
-            f"{MAX_BYTES / 2**30:g} GiB; split it"
-        )
+    _check(size, MAX_BYTES, "holds {2:,.1f} GiB, and the limit for one file is {3:g} GiB; split it")
 
 
-def check_unpacked(size: int) -> None:
-    if size > MAX_UNPACKED:
-        raise ValueError(
-            f"unpacks to more than the limit of {MAX_UNPACKED / 2**30:g} GiB; unpack it first"
-        )
-
-
-def check_members(members: int) -> None:
-    if members > MAX_MEMBERS:
-        raise ValueError(f"holds {members:,} files, and the limit is {MAX_MEMBERS:,}")
-
-
-def check_archive(source: Source, kind: str) -> None:
-    """Apply the size limit to what a zip file (.xlsx, .npz) unpacks to."""
-    with unreadable(kind), source.open() as stream, zipfile.ZipFile(stream) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-    check_bytes(size)
+def check_unpacked(size: int, members: int = 1) -> None:
+    _check(members, MAX_MEMBERS, "holds {:,} files, and the limit is {:,}")
+    _check(size, MAX_UNPACKED, "unpacks to more than the limit of {3:g} GiB; unpack it first")
 
 
 def check_columns(columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise ValueError(
-            f"a row has {columns:,} cells, and the limit is {MAX_COLUMNS:,}; use a long table"
-        )
+    _check(columns, MAX_COLUMNS, "a row has {:,} cells, and the limit is {:,}; use a long table")
 
 
 def check_rows(rows: int, what: str = "rows") -> None:
-    if rows > MAX_ROWS:
-        raise ValueError(f"has more {what} than the limit of {MAX_STEPS:,} steps; split the file")
+    _check(rows, MAX_ROWS, f"has more {what} than the limit of {MAX_STEPS:,} steps; split the file")
+
+
+def check_shape(steps: int, channels: int) -> None:
+    _check(steps, MAX_STEPS, "a sequence has {:,} steps, and the limit is {:,}; split the file")
+    _check(channels, MAX_CHANNELS, "there are {:,} channels, and the limit is {:,}")
 
 
 def check_arrays(shapes: Collection[Sequence[int]]) -> None:
@@ -63,11 +50,19 @@ def check_arrays(shapes: Collection[Sequence[int]]) -> None:
     check_bytes(8 * sum(map(math.prod, shapes)))
 
 
-def check_shape(steps: int, channels: int) -> None:
-    if steps > MAX_STEPS:
-        raise ValueError(
-            f"a sequence has {steps:,} steps, and the limit is {MAX_STEPS:,}; "
-            "downsample it, or split the file"
-        )
-    if channels > MAX_CHANNELS:
-        raise ValueError(f"there are {channels:,} channels, and the limit is {MAX_CHANNELS:,}")
+def check_text(source: Source, encoding: str) -> None:
+    """Apply the limits block by block, and refuse NUL, at which pandas would cut a cell short."""
+    lines = cells = length = marks = 0  # the last two are of the line that is still open
+    with source.text(encoding) as stream:
+        while block := stream.read(2**20):
+            if "\0" in block:
+                raise UnicodeError("NUL character")
+            first, ended, rest = block.partition("\n")
+            length += len(first)
+            _check(length, MAX_LINE, "a line exceeds the limit of {1:,} characters")
+            check_rows(marks := marks + max(map(first.count, ",;\t| ")), "values in a line")
+            if source.size > MAX_ROWS:  # or it cannot have too many
+                check_rows(lines := lines + block.count("\n"), "lines")
+                check_bytes(8 * (cells := cells + block.count(",")))
+            if ended:
+                length, marks = len(rest.rpartition("\n")[2]), 0

@@ -1,7 +1,7 @@
 """The bytes of one input file, wherever they lie."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import IO
@@ -31,3 +31,13 @@ class Source:
 
     def text(self, encoding: str, newline: str | None = None) -> IO[str]:
         return io.TextIOWrapper(self.open(), encoding=encoding, newline=newline)
+
+    def lines(self, encoding: str) -> Iterator[str]:
+        """Yield each line with its ending."""
+        with self.text(encoding, newline="") as stream:
+            yield from stream
+
+    def statements(self, encoding: str, comments: str) -> Iterator[tuple[int, str]]:
+        """The number and the text of each line that is neither blank nor a comment."""
+        stripped = enumerate(map(str.strip, self.lines(encoding)), 1)
+        return ((number, line) for number, line in stripped if line and line[0] not in comments)

@@ -5,14 +5,15 @@ SciPy's reader lacks string attributes and sparse rows, and liac-arff lacks rela
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
+from mask_torch.io.base.libraries import located
 from mask_torch.io.base.limits import check_bytes, check_columns
 from mask_torch.io.base.source import Source
-from mask_torch.io.formats.text import read_lines
 from mask_torch.io.formats.ts import parse_values
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.guess.names import stem_of
@@ -31,8 +32,6 @@ _SPARSE_CELL = re.compile(rf"(\d+)\s+({_QUOTED}|[^,}}]+)")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _NUMERIC = ("numeric", "real", "integer")
 
-Lines = Iterator[tuple[int, str]]
-
 
 @dataclass
 class _Attribute:
@@ -45,21 +44,22 @@ class _Attribute:
 
 def read_arff(source: Source, options: ReadOptions) -> Table:
     """A table, whose last attribute is the class if it is nominal. A relation holds a sequence."""
-    lines = _lines(source, options, "%")
+    lines = source.statements(options.encoding, "%")
     attributes = _header(lines)
     body = dict(lines)
     check_bytes(8 * len(body) * len(attributes))
-    numbers = list(body)
     if not (rows := [_row(line, attributes, f"line {number}") for number, line in body.items()]):
         raise ValueError("holds no rows of data")
     columns: list[tuple[str, list | np.ndarray]] = []
     warnings: list[str] = []
     for attribute, cells in zip(attributes, zip(*rows, strict=True), strict=True):
         if attribute.inner:
-            columns += _relation(attribute, cells, numbers, options, warnings)
-        else:
-            columns.append((attribute.name, _column(attribute, cells)))
-    table = _table(columns, numbers, "ARFF")
+            columns += _relation(attribute, zip(body, cells, strict=True), options, warnings)
+        else:  # whole numbers stay as written, since they may be ids or classes
+            real = attribute.kind in _NUMERIC and any("." in cell for cell in cells[:20])
+            written = ["" if cell == "?" else cell for cell in cells]
+            columns.append((attribute.name, _numbers(written, not real)))
+    table = _table(columns, list(body), "ARFF")
     forms = {own.name: own.form for each in attributes for own in each.inner or [each]}
     table.time_formats = {j: forms[name] for j, name in enumerate(table.names) if forms.get(name)}
     table.warnings += warnings
@@ -69,38 +69,27 @@ def read_arff(source: Source, options: ReadOptions) -> Table:
 
 def read_tsf(source: Source, options: ReadOptions) -> Table:
     """A line has the attributes of one series, and then its values, between colons."""
-    lines = _lines(source, options, "#")
+    lines = source.statements(options.encoding, "#")
     attributes = _header(lines, needed=False)
-    numbers, rows = [], []
-    for number, line in lines:
+    body, rows = dict(lines), []
+    for number, line in body.items():
         *cells, values = line.split(":")
-        try:
+        with located(f"line {number}"):
             if len(cells) != len(attributes):
-                raise ValueError(
-                    f"expected {count(len(attributes), 'attribute')} before the values"
-                )
+                raise ValueError(f"expected {count(len(attributes), 'attribute')} and the values")
             rows.append([*cells, parse_values(values.rstrip(",").split(","))])
-        except ValueError as error:
-            raise ValueError(f"line {number}: {error}") from None
-        numbers.append(number)
     if not rows:
         raise ValueError("holds no sequences")
     names = [*(attribute.name for attribute in attributes), "values"]
-    table = _table(
-        list(zip(names, map(list, zip(*rows, strict=True)), strict=True)), numbers, ".tsf"
-    )
+    columns = zip(names, map(list, zip(*rows, strict=True)), strict=True)
+    table = _table(list(columns), list(body), ".tsf")
     table.padded = False
     table.declared["id"] = [j for j, a in enumerate(attributes) if a.kind == "string"][:1]
     table.declared["metadata"] = list(range(len(attributes)))
     return table
 
 
-def _lines(source: Source, options: ReadOptions, comment: str) -> Lines:
-    stripped = enumerate(map(str.strip, read_lines(source, options.encoding)), 1)
-    return ((number, line) for number, line in stripped if line and line[0] != comment)
-
-
-def _header(lines: Lines, needed: bool = True) -> list[_Attribute]:
+def _header(lines: Iterator[tuple[int, str]], needed: bool = True) -> list[_Attribute]:
     attributes: list[_Attribute] = []
     current = attributes
     for number, line in lines:
@@ -165,22 +154,8 @@ def _unquoted(text: str) -> str:
     return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), text[1:-1])
 
 
-def _column(attribute: _Attribute, cells: tuple[str, ...]) -> list | np.ndarray:
-    """Whole numbers stay as written, since they may be ids or classes."""
-    if attribute.kind in _NUMERIC and any("." in cell for cell in cells[:20]):
-        try:
-            return parse_values(list(cells))
-        except ValueError:  # the table's reader names the cell
-            pass
-    return ["" if cell == "?" else cell for cell in cells]
-
-
 def _relation(
-    attribute: _Attribute,
-    cells: tuple[str, ...],
-    numbers: list[int],
-    options: ReadOptions,
-    warnings: list[str],
+    attribute: _Attribute, cells: Iterator[tuple[int, str]], options: ReadOptions, warnings: list
 ) -> list[tuple[str, list]]:
     """A column of lists for each channel.
 
@@ -189,7 +164,7 @@ def _relation(
     inner = attribute.inner
     blocks = [
         [_row(line, inner, f"line {number}") for line in cell.splitlines() if line.strip()]
-        for number, cell in zip(numbers, cells, strict=True)
+        for number, cell in cells
     ]
     heights, stems = {*map(len, blocks)}, {stem_of(own.name) for own in inner}
     numbered = len(heights) == len(stems) == 1 and None not in stems
@@ -205,29 +180,19 @@ def _relation(
                 f"the attributes of {quote(attribute.name)} are read as channels; if they are the "
                 "steps, use --channels-first"
             )
-        blocks = [
-            list(map(list, zip(*block, strict=True))) or [[]] * len(inner) for block in blocks
-        ]
+        blocks = [[*map(list, zip(*block, strict=True))] or [[]] * len(inner) for block in blocks]
     dates = {own.name for own in inner if own.form}
-    return [
-        (name, [block[j] if name in dates else _numbers(block[j]) for block in blocks])
-        for j, name in enumerate(names)
-    ]
+    return [(n, [_numbers(own[j], n in dates) for own in blocks]) for j, n in enumerate(names)]
 
 
-def _numbers(cells: list[str]) -> np.ndarray | list[str]:
-    try:
-        return parse_values(cells)
-    except ValueError:  # dates, or a fault that the table's reader names
-        return cells
+def _numbers(cells: list[str], as_written: bool) -> np.ndarray | list[str]:
+    with suppress(ValueError):  # dates, or a fault that the table's reader names
+        return cells if as_written else parse_values(cells)
+    return cells
 
 
 def _table(columns: list[tuple[str, list | np.ndarray]], numbers: list[int], note: str) -> Table:
-    frame = pd.DataFrame(
-        {
-            j: cells if isinstance(cells, np.ndarray) else pd.Series(cells, dtype=object)
-            for j, (_, cells) in enumerate(columns)
-        }
-    )
+    series = (pd.Series(cells, dtype=getattr(cells, "dtype", object)) for _, cells in columns)
+    frame = pd.DataFrame(dict(enumerate(series)))
     names = [name for name, _ in columns]
     return Table(frame, names, lambda i: f"line {numbers[i]}", note, ".", typed=True)

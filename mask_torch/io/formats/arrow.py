@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
-from mask_torch.io.base.libraries import require, unreadable
+from mask_torch.io.base.libraries import located, require, unreadable
 from mask_torch.io.base.limits import check_bytes, check_columns, check_rows
 from mask_torch.io.base.source import Source
 from mask_torch.io.options import ReadOptions
@@ -32,10 +32,8 @@ def read_parquet_parts(root: PurePath, sources: Sequence[Source], options: ReadO
 
     tables, size = [], 0
     for source in sources:
-        try:
+        with located(source.path.relative_to(root)):
             table = _parquet(source)
-        except ValueError as error:
-            raise ValueError(f"{source.path.relative_to(root)}: {error}") from None
         check_bytes(size := size + table.nbytes)
         for folder in source.path.relative_to(root).parent.parts:
             name, equals, text = map(unquote, folder.partition("="))
@@ -56,23 +54,16 @@ def read_arrow(source: Source, options: ReadOptions) -> Table:
     from pyarrow.dataset import IpcFileFormat
 
     batches, size, length = [], 0, 0
-    with source.open() as stream:
-        whole = stream.read(6) == b"ARROW1"
-        stream.seek(0)
-        with unreadable("Arrow (Feather 2)"):
-            reader = (pa.ipc.open_file if whole else pa.ipc.open_stream)(stream)
-            rows = (
-                IpcFileFormat().make_fragment(pa.PythonFile(stream, "r")).count_rows()
-                if whole
-                else 0
-            )
-        check_rows(rows)
-        parts = map(reader.get_batch, range(reader.num_record_batches)) if whole else iter(reader)
-        while True:  # the format states no unpacked size
-            with unreadable("Arrow (Feather 2)"):
-                if (batch := next(parts, None)) is None:
-                    break
-                batch.validate(full=True)
+    with source.open() as stream, unreadable("Arrow (Feather 2)"):
+        if stream.read(6) == b"ARROW1":
+            check_rows(IpcFileFormat().make_fragment(pa.PythonFile(stream, "r")).count_rows())
+            reader = pa.ipc.open_file(stream)
+            parts = map(reader.get_batch, range(reader.num_record_batches))
+        else:
+            stream.seek(0)
+            parts = reader = pa.ipc.open_stream(stream)
+        for batch in parts:  # the format states no unpacked size
+            batch.validate(full=True)
             check_bytes(size := size + batch.get_total_buffer_size())
             check_rows(length := length + len(batch))
             batches.append(batch)
@@ -83,22 +74,20 @@ def _parquet(source: Source) -> Any:
     require("pyarrow", extra="parquet")
     from pyarrow.parquet import ParquetFile
 
-    with source.open() as stream:
-        with unreadable("Parquet"):
-            # Spark's INT96 times would be nanoseconds, which wrap silently outside 1677 to 2262.
-            file = ParquetFile(
-                stream, page_checksum_verification=True, coerce_int96_timestamp_unit="us"
-            )
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            # `num_values` counts the items of lists too, which `num_rows` does not.
-            chunks = [(g.column(j), g.num_rows) for g in groups for j in range(g.num_columns)]
+    with source.open() as stream, unreadable("Parquet"):
+        # Spark's INT96 times would be nanoseconds, which wrap silently outside 1677 to 2262.
+        file = ParquetFile(
+            stream, page_checksum_verification=True, coerce_int96_timestamp_unit="us"
+        )
         check_rows(file.metadata.num_rows)
-        for c, rows in chunks:  # many values in few bytes may all lie in one list
-            dense = c.num_values < 8 * c.total_compressed_size
-            check_rows(c.num_values // (max(rows, 1) if dense else 1), "values in a list")
-        check_bytes(sum(max(8 * c.num_values, c.total_uncompressed_size) for c, _ in chunks))
-        with unreadable("Parquet"):
-            return file.read()
+        size = 0
+        for group in map(file.metadata.row_group, range(file.num_row_groups)):
+            for chunk in map(group.column, range(group.num_columns)):
+                values = chunk.num_values  # many of them in few bytes may all lie in one list
+                lists = group.num_rows if values < 8 * chunk.total_compressed_size else 1
+                check_rows(values // max(lists, 1), "values in a list")
+                check_bytes(size := size + max(8 * values, chunk.total_uncompressed_size))
+        return file.read()
 
 
 def _as_table(table: Any, note: str, options: ReadOptions) -> Table:

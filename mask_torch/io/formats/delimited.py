@@ -14,7 +14,6 @@ import pandas as pd
 from mask_torch.io.base.limits import MAX_COLUMNS, check_bytes, check_columns
 from mask_torch.io.base.numbers import MISSING, decimal_mark, is_missing, is_number
 from mask_torch.io.base.source import Source
-from mask_torch.io.formats.text import read_lines
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.guess.header import SAMPLE_ROWS, Row, Top, find_header
 from mask_torch.io.tables.guess.names import role_of
@@ -38,7 +37,7 @@ class _Dialect:
 
     def rows(self, start: int = 1) -> Iterator[Row]:
         """The rows from line `start` on, without the blank lines that pandas skips too."""
-        reader = _split(islice(read_lines(self.source, self.encoding), start - 1, None), self)
+        reader = _split(islice(self.source.lines(self.encoding), start - 1, None), self)
         number = start
         try:
             for cells in reader:
@@ -103,7 +102,7 @@ def read_delimited(source: Source, options: ReadOptions) -> Table:
 
 def _without_terminators(dialect: _Dialect) -> _Dialect:
     """Some loggers end each line with a semicolon, whatever separates the cells."""
-    lines = islice(read_lines(dialect.source, dialect.encoding), SAMPLE_ROWS)
+    lines = islice(dialect.source.lines(dialect.encoding), SAMPLE_ROWS)
     ends = [line.rstrip()[-1] == ";" for line in lines if line.strip()]
     if dialect.sep == ";" or 2 * sum(ends[1:] or ends) <= len(ends[1:] or ends):
         return dialect
@@ -184,7 +183,7 @@ def _is_word(cells: list[str]) -> bool:
 
 def _inspect(source: Source, options: ReadOptions) -> _Dialect:
     """Choose the separator that leaves the most digits in cells that are numbers."""
-    lines = [line[:400] for line in islice(read_lines(source, options.encoding), SAMPLE_ROWS)]
+    lines = [line[:400] for line in islice(source.lines(options.encoding), SAMPLE_ROWS)]
     numeric = [line for line in lines if any(map(str.isdigit, line)) and not options.as_text]
     lines = (numeric or [line for line in lines if line.strip()])[-20:]
 

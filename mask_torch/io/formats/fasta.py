@@ -8,7 +8,6 @@ from mask_torch.io.base.assemble import select
 from mask_torch.io.base.libraries import unreadable
 from mask_torch.io.base.limits import check_shape
 from mask_torch.io.base.source import Source
-from mask_torch.io.formats.text import read_lines
 from mask_torch.io.options import ReadOptions
 from mask_torch.sequences.data import SequenceData, quote
 
@@ -22,7 +21,7 @@ def read_fasta(source: Source, options: ReadOptions) -> SequenceData:
     from Bio import SeqIO
     from Bio.SeqIO.QualityIO import FastqGeneralIterator
 
-    first = next((line for line in read_lines(source, options.encoding) if line.strip()), "")
+    first = next(source.statements(options.encoding, ";#"), (0, ""))[1]
     kind = "PIR" if re.match(r">(P1|F1|[DR][LC1]|N[13]|XX);", first) else "FASTA"
     if (kind := "FASTQ" if first.startswith("@") else kind) == "FASTA":
         records = _fasta(source, options.encoding)
@@ -55,13 +54,13 @@ def read_fasta(source: Source, options: ReadOptions) -> SequenceData:
 def _fasta(source: Source, encoding: str) -> list[tuple[str, str]]:
     """Biopython would take the line numbers that databases print as letters."""
     records: list[tuple[str, list[str]]] = []
-    for number, line in enumerate(map(str.strip, read_lines(source, encoding)), 1):
+    for number, line in source.statements(encoding, ";#"):
         if line.startswith(">"):
             records.append((line[1:], []))
             length = 0
-        elif line and not line.startswith((";", "#")):
-            if not records:
-                raise ValueError(f"line {number}: expected '>' and a name, not {quote(line)}")
+        elif not records:
+            raise ValueError(f"line {number}: expected '>' and a name, not {quote(line)}")
+        else:
             letters = line if line.isalpha() else _LAYOUT.sub("", line)
             if stray := _NO_LETTER.search(letters):
                 raise ValueError(f"line {number}: {quote(stray[0])} is no letter, gap or stop")

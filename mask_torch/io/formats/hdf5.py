@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from mask_torch.io.base.libraries import require, unreadable
-from mask_torch.io.base.limits import MAX_STEPS, check_arrays, check_bytes, check_members
+from mask_torch.io.base.libraries import RefusalError, require, unreadable
+from mask_torch.io.base.limits import MAX_STEPS, check_arrays, check_bytes, check_unpacked
 from mask_torch.io.base.source import Source
 from mask_torch.io.formats.arrays import KEYS, Arrays, as_list, from_arrays
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.guess.names import role_of
 from mask_torch.io.tables.table import Table, as_text
 from mask_torch.sequences.data import SequenceData, natural, quote
+
+_PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset")
 
 
 def read_hdf5(source: Source, options: ReadOptions) -> SequenceData | Table:
@@ -72,19 +74,16 @@ def members(file: Any) -> dict[str, Any]:
     nodes: dict[str, Any] = {}
     with unreadable("HDF5"):
         file.visititems(nodes.__setitem__)
-        found = {
-            name: node for name, node in nodes.items() if getattr(node, "shape", None) is not None
-        }
-        outside = [name for name, node in found.items() if node.external or node.is_virtual]
-        size = sum(max(node.dtype.itemsize, 8) * int(node.size) for node in found.values())
-    if outside:
-        raise ValueError(f"the values of {quote(outside[0])} lie in another file; copy them in")
-    check_members(len(found))
-    check_arrays([node.shape for node in found.values()])
-    check_bytes(size)
+        names = [name for name in nodes if getattr(nodes[name], "shape", None) is not None]
+        datasets = {name: nodes[name] for name in sorted(names, key=natural)}
+        if outside := [name for name, own in datasets.items() if own.external or own.is_virtual]:
+            raise RefusalError(f"the values of {quote(outside[0])} lie in another file")
+        check_unpacked(0, len(datasets))
+        check_arrays([own.shape for own in datasets.values()])
+        check_bytes(size := sum(max(d.dtype.itemsize, 8) * int(d.size) for d in datasets.values()))
     if size > 8 * MAX_STEPS and size > 10**4 * file.id.get_filesize():  # beyond any compression
         raise ValueError(f"declares {size // 8:,} values, past the limit for a file of its size")
-    return {name: found[name] for name in sorted(found, key=natural)}
+    return datasets
 
 
 def stored(group: Any) -> list[str]:
@@ -97,18 +96,13 @@ def _array(dataset: Any) -> np.ndarray:
     if array.dtype == object and all(isinstance(item, bytes) for item in array.flat):
         return np.array(list(map(as_text, array.flat)), dtype=str).reshape(array.shape)
     # The CF conventions, which netCDF follows, pack numbers so.
-    fills = [
-        np.ravel(dataset.attrs[k]) for k in ("_FillValue", "missing_value") if k in dataset.attrs
-    ]
-    if array.dtype.kind in "iuf":
-        if fills and (absent := np.isin(array, np.concatenate(fills).astype(array.dtype))).any():
-            array = np.where(absent, np.nan, array)
-        for key, apply in (("scale_factor", np.multiply), ("add_offset", np.add)):
-            if key in dataset.attrs:
-                array = apply(
-                    array, np.asarray(dataset.attrs[key], dtype=np.float64).item(), dtype=float
-                )
-    return array
+    marks = {key: np.ravel(dataset.attrs[key]) for key in _PACKING if key in dataset.attrs}
+    if array.dtype.kind not in "iuf" or not marks:
+        return array
+    fills = np.r_[marks.get("_FillValue", []), marks.get("missing_value", [])].astype(array.dtype)
+    array = np.where(absent, np.nan, array) if (absent := np.isin(array, fills)).any() else array
+    scale, offset = marks.get("scale_factor", [1])[0], marks.get("add_offset", [0])[0]
+    return array if (scale, offset) == (1, 0) else array.astype(np.float64) * scale + offset
 
 
 def _owners(arrays: Arrays) -> list[str]:

@@ -9,7 +9,6 @@ import pandas as pd
 
 from mask_torch.io.base.limits import check_bytes
 from mask_torch.io.base.source import Source
-from mask_torch.io.formats.text import read_lines
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.table import Table
 from mask_torch.sequences.data import quote
@@ -34,7 +33,7 @@ def read_jsonl(source: Source, options: ReadOptions) -> Table:
 
 
 def _records(source: Source, encoding: str) -> Iterator[tuple[str, Any]]:
-    lines = [(n, line) for n, line in enumerate(read_lines(source, encoding), 1) if line.strip()]
+    lines = [(n, line) for n, line in enumerate(source.lines(encoding), 1) if line.strip()]
     start = "".join(line[:80] for _, line in lines[:2])
     if source.suffix == ".json":
         by_line = not lines or [line[0] for _, line in lines[:2]] == ["{", "{"]
@@ -43,8 +42,7 @@ def _records(source: Source, encoding: str) -> Iterator[tuple[str, Any]]:
     if by_line:
         yield from ((f"line {n}", _decode(line, n)) for n, line in lines)
         return
-    with source.text(encoding) as stream:
-        document = _decode(stream.read(), 1)
+    document = _decode("".join(source.lines(encoding)), 1)
     records = document if isinstance(document, list) else [document]
     yield from ((f"record {n}", record) for n, record in enumerate(records, 1))
 
@@ -60,7 +58,6 @@ def _decode(text: str, first_line: int) -> Any:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
+    if len(record := dict(pairs)) < len(pairs):
         raise ValueError("an object has the same key twice")
     return record

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -48,17 +49,11 @@ def _flattened(fields: dict[str, Any], prefix: str) -> Iterator[tuple[str, np.nd
 def _load(source: Source) -> dict[str, Any]:
     from scipy.io import loadmat, whosmat
 
-    with source.open() as stream, warnings.catch_warnings(action="ignore"):
-        with unreadable("MATLAB"):
-            try:
-                shapes = [shape for _, shape, _ in whosmat(stream)]
-            except TypeError:  # it cannot list an object of a MATLAB class
-                shapes = []
-        check_arrays(shapes)
+    with source.open() as stream, warnings.catch_warnings(action="ignore"), unreadable("MATLAB"):
+        with suppress(TypeError):  # it cannot list an object of a MATLAB class
+            check_arrays([shape for _, shape, _ in whosmat(stream)])
         stream.seek(0)
-        with unreadable("MATLAB"):
-            variables = loadmat(stream)
-            return {name: _plain(v) for name, v in variables.items() if not name.startswith("__")}
+        return {name: _plain(v) for name, v in loadmat(stream).items() if not name.startswith("__")}
 
 
 def _plain(value: Any) -> Any:

@@ -15,7 +15,6 @@ from mask_torch.io.base.assemble import select
 from mask_torch.io.base.columns import find_if_there
 from mask_torch.io.base.source import Source
 from mask_torch.io.formats.delimited import read_delimited
-from mask_torch.io.formats.text import read_lines
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.guess.names import plain, role_of
 from mask_torch.io.tables.strings import EVENT_NAME, STRING_NAME, string_column
@@ -33,16 +32,16 @@ def read_words_or_numbers(source: Source, options: ReadOptions) -> SequenceData 
     columns = options.sep or options.header is not None or options.channels or options.label
     if options.encoder == "text" and source.suffix in (".txt", "") and not columns:
         return _read_prose(source, options)
-    top = list(islice(read_lines(source, options.encoding), _TOP_LINES + (options.header or 0)))
+    top = list(islice(source.lines(options.encoding), _TOP_LINES + (options.header or 0)))
     found = _find_header(top, source, options)
     if found is not None and (options.encoder or _starts_with_words(top, *found, options)):
         try:
-            return _table(read_lines(source, options.encoding), *found, options)
+            return _table(source.lines(options.encoding), *found, options)
         except _QuotesError:
             if found[0] != "\t":
                 raise
         # Most tools write tab-separated text without quoting it.
-        return _table(read_lines(source, options.encoding), *found, options, csv.QUOTE_NONE)
+        return _table(source.lines(options.encoding), *found, options, csv.QUOTE_NONE)
     if options.encoder == "text":
         raise ValueError(
             "no line names its columns; give the line with --header (0 for none), and the column "
@@ -52,7 +51,7 @@ def read_words_or_numbers(source: Source, options: ReadOptions) -> SequenceData 
 
 
 def _read_prose(source: Source, options: ReadOptions) -> SequenceData:
-    lines = [line.rstrip("\r\n") for line in read_lines(source, options.encoding)]
+    lines = [line.rstrip("\r\n") for line in source.lines(options.encoding)]
     if options.layout == "long":  # as in a folder
         texts, note = ["\n".join(lines).strip()], "one text"
     else:

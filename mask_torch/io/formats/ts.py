@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from mask_torch.io.base.assemble import assemble, select
+from mask_torch.io.base.libraries import located
 from mask_torch.io.base.limits import check_bytes, check_shape
 from mask_torch.io.base.source import Source
-from mask_torch.io.formats.text import read_lines
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.long import stamped_steps
+from mask_torch.io.tables.times import ZONED
 from mask_torch.sequences.data import SequenceData, count, listing, quote
 
 _SWITCHES = {"timestamps", "missing", "univariate", "equallength", "classlabel", "targetlabel"}
@@ -32,25 +33,22 @@ class _Header:
 
 def read_ts(source: Source, options: ReadOptions) -> SequenceData:
     """Read a header of @ lines, then one sequence a line: channels and label between colons."""
-    stripped = enumerate(map(str.strip, read_lines(source, options.encoding)), 1)
-    lines = ((number, line) for number, line in stripped if line and line[0] not in "#%")
+    lines = source.statements(options.encoding, "#%")
     header = _read_header(lines)
     on = header.switches.get
     width = header.sizes.get("dimensions", 1 if on("univariate") else None)
     numbers, cases, labels = [], [], []
     for number, line in lines:
-        try:
+        with located(f"line {number}"):
             channels, label = _read_case(line, header)
             width = width or len(channels)
             if len(channels) != width:
                 raise ValueError(f"expected {count(width, 'channel')}, found {len(channels)}")
-        except ValueError as error:
-            raise ValueError(f"line {number}: {error}") from None
         numbers.append(number)
         cases.append(channels)
         labels.append(label)
 
-    note, warnings, times = ".ts format", list[str](), None
+    note, warnings, times, kind = ".ts format", list[str](), None, ""
     if on("timestamps") and cases:
         sequences, times, kind = _align_by_time(cases, numbers, options, warnings)
         note += f", steps sorted by their time stamps ({kind})"
@@ -59,7 +57,7 @@ def read_ts(source: Source, options: ReadOptions) -> SequenceData:
     lengths = {len(sequence) for sequence in sequences} | {header.sizes.get("serieslength", 0)}
     labelled = on("classlabel") or on("targetlabel")
     data = assemble(sequences, note, labels=labels if labelled else None, times=times, padded=True)
-    data.warnings += warnings
+    data.warnings, data.utc = warnings, kind.startswith(ZONED)
     if labelled:
         data.label_kind = "target" if on("targetlabel") else "class"
     if on("equallength") and len(lengths - {0}) > 1:
@@ -78,9 +76,9 @@ def _read_header(lines: Iterator[tuple[int, str]]) -> _Header:
             raise ValueError(f"line {number}: expected a header line or @data, not {quote(line)}")
         name, value = tag[1:].lower(), words[0].lower() if words else ""
         name = {"dimension": "dimensions"}.get(name, name)
+        if name == "data" and words:
+            raise ValueError(f"line {number}: @data must stand alone on its line")
         if name == "data":
-            if words:
-                raise ValueError(f"line {number}: @data must stand alone on its line")
             return header
         if name in _SWITCHES:
             if value not in ("true", "false"):
@@ -145,21 +143,15 @@ def _side_by_side(channels: list[np.ndarray]) -> np.ndarray:
     """(T, m), in which a channel that ends early is missing from there on."""
     steps = max(map(len, channels))
     check_bytes(8 * steps * len(channels))
-    sequence = np.full((steps, len(channels)), np.nan)
-    for j, values in enumerate(channels):
-        sequence[: len(values), j] = values
-    return sequence
+    return np.column_stack([np.r_[own, np.full(steps - len(own), np.nan)] for own in channels])
 
 
 def _align_by_time(
     cases: list[list[Channel]], numbers: list[int], options: ReadOptions, warnings: list[str]
 ) -> tuple[list[np.ndarray], list[np.ndarray], str]:
     """One step for each time at which any channel of the sequence has a value."""
-    channels = [channel for case in cases for channel in case]
-    width = len(cases[0])
-    owner = np.repeat(
-        np.arange(len(channels), dtype=np.int64), [len(values) for _, values in channels]
-    )
+    channels, width = [channel for case in cases for channel in case], len(cases[0])
+    owner = np.arange(len(channels), dtype=np.int64).repeat([len(own) for _, own in channels])
     if not (filled := np.bincount(owner // width, minlength=len(cases))).all():
         raise ValueError(f"line {numbers[filled.argmin()]}: the sequence has no values")
     stamps = pd.Series([time for times, _ in channels for time in times or ()])

@@ -1,20 +1,21 @@
 """One file, through the reader of its format."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from mask_torch.io.base.assemble import finish
-from mask_torch.io.base.limits import check_bytes
+from mask_torch.io.base.limits import check_bytes, check_text
 from mask_torch.io.base.source import Source
 from mask_torch.io.formats import READERS, TEXT_READERS, Content
-from mask_torch.io.formats.text import check_text
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.parts.channels import side_by_side
 from mask_torch.io.parts.join import join, said_once
-from mask_torch.io.parts.sources import decompressed, held, uncompressed
+from mask_torch.io.parts.sources import decompressed, uncompressed
 from mask_torch.io.tables.read import read_table
 from mask_torch.io.tables.table import Table
 from mask_torch.sequences.data import SequenceData, listing, quote
@@ -44,7 +45,8 @@ def read_content(source: Source, options: ReadOptions) -> Content:
     if suffix in TEXT_READERS:
         check_text(source, options.encoding)
     elif suffix != ".npy" and not source.local:  # these readers seek, which is slow while unpacking
-        source = held(source)
+        with source.open() as stream:
+            source = replace(source, open=partial(io.BytesIO, stream.read()))
     return reader(source, options)
 
 
@@ -68,7 +70,8 @@ def blamed_on(name: str, options: ReadOptions) -> Iterator[None]:
 def _read_sheets(tables: dict[str, Table], name: str, options: ReadOptions) -> SequenceData:
     """Read a workbook's sheets as the files of a folder are read."""
     if options.files != "channels":
-        options = replace(options, layout=options.layout or _sheet_layout(tables))
+        bare = all(table.header is None for table in tables.values())  # so each is one recording
+        options = replace(options, layout=options.layout or ("long" if bare else None))
     parts = {}
     for sheet, table in tables.items():
         try:
@@ -97,8 +100,3 @@ def _read_sheets(tables: dict[str, Table], name: str, options: ReadOptions) -> S
     data.notes = [f"{name}: the sheets {listing(list(tables))}", data.notes[0]]
     data.warnings = list(dict.fromkeys(said_once(data.warnings, [name])))
     return data
-
-
-def _sheet_layout(tables: dict[str, Table]) -> str | None:
-    """Without a header, a sheet is one recording, as a file in a folder is."""
-    return "long" if all(table.header is None for table in tables.values()) else None

@@ -14,13 +14,12 @@ import weakref
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 from mask_torch.io.base.libraries import unreadable
-from mask_torch.io.base.limits import check_members, check_unpacked
+from mask_torch.io.base.limits import check_unpacked
 from mask_torch.io.base.source import Source
 from mask_torch.sequences.data import natural, quote
 
@@ -44,12 +43,6 @@ def is_archive(path: PurePath) -> bool:
     return uncompressed(path).suffix.lower() in _ARCHIVES
 
 
-def held(source: Source) -> Source:
-    """The same file, read once and kept in memory."""
-    with source.open() as stream:
-        return replace(source, open=partial(io.BytesIO, stream.read()))
-
-
 def decompressed(source: Source) -> Source:
     """What a compressed file holds: in memory if it is small, and otherwise unpacked as it is read.
 
@@ -62,11 +55,8 @@ def decompressed(source: Source) -> Source:
         return COMPRESSIONS[suffix](source.local or source.open())
 
     size, blocks = 0, list[bytes]()
-    with unpacking() as stream:
-        while True:
-            with unreadable(suffix):
-                if not (block := stream.read(2**22)):
-                    break
+    with unpacking() as stream, unreadable(suffix):
+        while block := stream.read(2**22):
             check_unpacked(size := size + len(block))
             blocks = [*blocks, block] if size <= _HELD else []
     opener = partial(io.BytesIO, b"".join(blocks)) if size <= _HELD else unpacking
@@ -91,8 +81,7 @@ def folder_sources(folder: Path, above: frozenset[Path] = frozenset()) -> list[S
 def archive_sources(source: Source) -> list[Source]:
     """The files in a zip or tar archive, in natural order, as if it were a folder."""
     members = _zip_members(source) if source.suffix == ".zip" else _tar_members(source)
-    check_members(len(members))
-    check_unpacked(sum(size for _, size, _ in members))
+    check_unpacked(sum(size for _, size, _ in members), len(members))
     sources, total = [], 0
     for name, size, opener in members:
         path = PurePosixPath(name.replace("\\", "/").lstrip("/"))

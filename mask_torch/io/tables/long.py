@@ -11,7 +11,7 @@ from mask_torch.io.tables.guess.calendar import read_times
 from mask_torch.io.tables.guess.names import role_of
 from mask_torch.io.tables.guess.order import recorded_order
 from mask_torch.io.tables.roles import Roles
-from mask_torch.io.tables.steps import Steps, order_steps
+from mask_torch.io.tables.steps import Steps, order_steps, ranks
 from mask_torch.io.tables.table import Table
 from mask_torch.io.tables.times import ZONED, Times, Where, time_keys
 from mask_torch.sequences.data import SequenceData, listing
@@ -118,13 +118,9 @@ def _ids_among(
     size, facts = groups.max() + 1, {}
     if named and np.bincount(groups[~np.isin(codes, named)], minlength=size).all():
         for k in named if len(roles.values) == 1 else ():
-            cells = pd.Series(
-                as_texts(table.frame[roles.values[0]][codes == k]), groups[codes == k]
-            )
-            if (cells := cells.groupby(level=0)).nunique().max() == 1:
-                facts[variables[k]] = (
-                    cells.first().reindex(range(size), fill_value="").to_numpy(str)
-                )
+            cells = pd.Series(as_texts(table.frame[roles.values[0]][codes == k]))
+            if (own := cells.groupby(groups[codes == k])).nunique().max() == 1:
+                facts[variables[k]] = own.first().reindex(range(size), fill_value="").to_numpy(str)
     return facts
 
 
@@ -139,12 +135,11 @@ def _recordings(groups: np.ndarray, series: np.ndarray) -> np.ndarray:
 def _pivot(steps: Steps, times: Times | None, variables: int) -> Steps:
     """One step for each time at which any variable of the sequence has a value."""
     groups, codes = np.divmod(steps.groups, variables)
-    ranks = pd.factorize(times.keys, sort=True)[0][steps.rows] if times else np.zeros_like(codes)
-    key = groups * (ranks.max() + 1) + ranks
+    key = groups * len(times.keys) + ranks(times.keys)[steps.rows] if times else groups
     again = (np.diff(key) == 0) & (np.diff(codes) == 0)
     if again.any():  # the second value of each variable at one time makes a second step
         turn = pd.Series(key).groupby(np.cumsum(np.r_[0, ~again], dtype=np.int64)).cumcount()
-        key = pd.factorize(key, sort=True)[0] * (turn.max() + 1) + turn.to_numpy(dtype=np.int64)
+        key = ranks(key) * (turn.max() + 1) + turn.to_numpy(dtype=np.int64)
     step, distinct = pd.factorize(key, sort=True)
     check_bytes(8 * len(distinct) * variables * steps.values.shape[1])
     values = np.full((len(distinct), variables, steps.values.shape[1]), np.nan)

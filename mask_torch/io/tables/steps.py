@@ -15,6 +15,11 @@ class Steps(NamedTuple):
     rows: np.ndarray  # (n,): the input row of each step
 
 
+def ranks(keys: np.ndarray) -> np.ndarray:
+    """Whole numbers from 0 in the order of `keys`, the same for equal ones."""
+    return pd.factorize(keys, sort=True)[0].astype(np.int64, copy=False)
+
+
 def changes(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     """From each row to the next one of its sequence."""
     rows = np.argsort(groups, kind="stable")
@@ -34,8 +39,7 @@ def order_steps(
     key = groups.astype(np.int64)
     if times is not None:
         # One integer key sorts several times faster than np.lexsort on the two.
-        ranks, distinct = pd.factorize(times, sort=True)
-        key = key * len(distinct) + ranks
+        key = key * len(key) + ranks(times)
     rows = np.arange(len(key), dtype=np.int64)
     if (key[1:] < key[:-1]).any():
         rows = np.argsort(key, kind="stable" if times is None or repeats else None)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.guess.names import CALENDAR, calendar_parts
+from mask_torch.io.tables.steps import ranks
 from mask_torch.io.tables.table import Table
 from mask_torch.io.tables.times import CLOCK, Times, full_years, time_keys
 
@@ -25,13 +26,8 @@ def read_times(table: Table, columns: list[int], options: ReadOptions) -> Times:
     found: list[tuple[np.ndarray, str]] = []
     for column, j, part in zip(cells, columns, parts, strict=False):
         after_date = bool(found) and found[-1][0].dtype.kind == "M"
-        own, kind = time_keys(
-            column,
-            table.where(j),
-            table.options_for(j, options),
-            table.decimal,
-            "clock" if after_date else part,
-        )
+        chosen, role = table.options_for(j, options), "clock" if after_date else part
+        own, kind = time_keys(column, table.where(j), chosen, table.decimal, role)
         if part == "year" and len(columns) > 1 and kind == "numbers" and own.max() < 100:
             own = full_years(own)
         found.append((own, kind))
@@ -41,13 +37,9 @@ def read_times(table: Table, columns: list[int], options: ReadOptions) -> Times:
     if len(found) == 1:
         return Times(keys, keys, kind, phrase, parts[0])
     for own, _ in found[1:]:
-        major, minor = (pd.factorize(each, sort=True)[0].astype(np.int64) for each in (keys, own))
-        keys = major * (minor.max() + 1) + minor
+        keys = ranks(keys) * len(own) + ranks(own)
     total = _added([own for own, _ in found], parts)
-    if (
-        total is None
-        or (pd.factorize(total, sort=True)[0] != pd.factorize(keys, sort=True)[0]).any()
-    ):
+    if total is None or (ranks(total) != ranks(keys)).any():
         return Times(keys, None, "ranks", phrase, parts[0])
     kind = "dates" if total.dtype.kind == "M" else CLOCK if parts[0] == "hour" else "durations"
     return Times(total, total, kind, phrase, parts[0])
@@ -68,9 +60,8 @@ def _added(columns: list[np.ndarray], parts: list[str]) -> np.ndarray | None:
             total = total + months.astype(np.int64).astype("M8[M]").astype("M8[us]")
         elif counts and part in _SECONDS:
             first = part in ("day", "doy") and "year" in named
-            total = total + (1e6 * _SECONDS[part] * (own.astype(float) - first)).round().astype(
-                "m8[us]"
-            )
+            microseconds = 1e6 * _SECONDS[part] * (own.astype(float) - first)
+            total = total + microseconds.round().astype("m8[us]")
         elif not (counts and part == "month" and parts[0] == "year"):
             return None
     return total

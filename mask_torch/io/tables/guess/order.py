@@ -12,7 +12,7 @@ import pandas as pd
 
 from mask_torch.io.options import ReadOptions
 from mask_torch.io.tables.guess.calendar import read_times
-from mask_torch.io.tables.steps import changes
+from mask_torch.io.tables.steps import changes, ranks
 from mask_torch.io.tables.table import Table
 from mask_torch.io.tables.times import CLOCK, Times, Where
 
@@ -140,7 +140,7 @@ def recorded_order(
         warnings.append(f"{falls}; {sort}; without it, {KEPT}")
     laps = np.r_[0, np.cumsum(wraps, dtype=np.int64)]
     laps -= np.maximum.accumulate(laps * np.r_[True, ~written.within])
-    keys = pd.factorize(times.keys, sort=True)[0].astype(np.int64)
+    keys = ranks(times.keys)
     keys[rows] += sign * laps * (keys.max() + 1)
     return times._replace(keys=keys)
 

@@ -15,7 +15,7 @@ from mask_torch.io.tables.guess.names import (
 )
 from mask_torch.io.tables.guess.order import KEPT, word_on_falls
 from mask_torch.io.tables.roles import Roles
-from mask_torch.io.tables.steps import changes
+from mask_torch.io.tables.steps import changes, ranks
 from mask_torch.io.tables.table import Table
 from mask_torch.io.tables.times import are_dates, is_clock, is_date
 from mask_torch.sequences.data import listing
@@ -128,12 +128,9 @@ def _completed(
             best if holds_dates(head, best[0]) and not is_clock(_first(head, best[0])) else coarser
         )
     groups = head.codes(keys)
-    falls = [(changes(groups, _ranks(head, each, options)) < 0).any() for each in (best, coarser)]
+    orders = (ranks(read_times(head, each, options).keys) for each in (best, coarser))
+    falls = [(changes(groups, order) < 0).any() for order in orders]
     return coarser if falls == [True, False] else best
-
-
-def _ranks(head: Table, columns: list[int], options: ReadOptions) -> np.ndarray:
-    return np.unique(read_times(head, columns, options).keys, return_inverse=True)[1]
 
 
 def _fits(head: Table, j: int, keys: list[int], options: ReadOptions, warnings: list[str]) -> bool:
