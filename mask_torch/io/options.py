@@ -57,9 +57,7 @@ class ReadOptions:
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> Self:
         """The options found in `values`, which may hold other things too."""
-        return cls(
-            **{field.name: values[field.name] for field in fields(cls) if field.name in values}
-        )
+        return cls(**{own.name: values[own.name] for own in fields(cls) if own.name in values})
 
     @property
     def na_texts(self) -> list[str]:

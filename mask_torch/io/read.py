@@ -114,7 +114,8 @@ def read_paths(paths: PathLike | Iterable[PathLike], options: ReadOptions) -> Se
     data = join(parts, options)
     if options.name_pattern:
         apply_pattern(data, options.name_pattern)
-    _group_by_metadata(data, options)
+    if isinstance(options.group, str) and options.group in data.metadata:  # a field, or "sheet"
+        data.groups = data.metadata.pop(options.group)
     if labels is not None and not options.join_labels:
         return with_cautions(group_by_name(data, options), options)
     if labels is not None:
@@ -161,11 +162,8 @@ def _read_input(
         return read_file(file_source(path), options)
     if labels is not None:
         real = os.path.realpath(labels.path)
-        sources = [
-            s
-            for s in sources
-            if s.path.name != labels.path.name or os.path.realpath(s.path) != real
-        ]
+        name = labels.path.name
+        sources = [s for s in sources if s.path.name != name or os.path.realpath(s.path) != real]
     files = data_files(sources) or (sources if len(sources) == 1 and not path.is_dir() else [])
     if len(files) != 1 or (path.is_dir() and labels is None):
         return read_folder(path, sources, options)
@@ -173,9 +171,3 @@ def _read_input(
     if others := [source.path.name for source in sources if source is not files[0]]:
         data.warnings.append(f"{path}: files that are left out: {listing(others)}")
     return data
-
-
-def _group_by_metadata(data: SequenceData, options: ReadOptions) -> None:
-    """`group` may name a field of the name pattern, or "sheet"."""
-    if isinstance(options.group, str) and options.group in data.metadata:
-        data.groups = data.metadata.pop(options.group)

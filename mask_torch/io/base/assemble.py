@@ -46,7 +46,8 @@ def assemble(
     width = sequences[0].shape[1]
     check_shape(max(map(len, sequences)), width)
     if padded:
-        trimmed = [_trim(sequence) for sequence in sequences]
+        filled = (np.flatnonzero(~np.isnan(sequence).all(axis=1)) for sequence in sequences)
+        trimmed = [s[: own.max(initial=-1) + 1] for s, own in zip(sequences, filled, strict=True)]
         if shortened := sum(len(a) < len(b) for a, b in zip(trimmed, sequences, strict=True)):
             note += f"; empty final steps of {count(shortened, 'sequence')} taken as padding"
         sequences = trimmed
@@ -144,11 +145,8 @@ def locate(data: SequenceData, test: np.ufunc) -> tuple[str, str] | None:
 def absent_channel(data: SequenceData) -> str | None:
     """Words for the first channel of which a sequence has no value at all."""
     for source, name, sequence in zip(data.sources, data.ids, data.sequences, strict=True):
-        if (
-            is_numeric(sequence)
-            and np.isnan(sequence[0]).any()
-            and (absent := np.isnan(sequence).all(axis=0)).any()
-        ):
+        gaps = is_numeric(sequence) and np.isnan(sequence[0]).any()
+        if gaps and (absent := np.isnan(sequence).all(axis=0)).any():
             channel = quote(data.channels[absent.argmax()])
             return f"{source}: sequence {quote(name)} has only missing values in channel {channel}"
     return None
@@ -175,10 +173,9 @@ def with_cautions(data: SequenceData, options: ReadOptions) -> SequenceData:
         data.warnings.append(f"separate sequences share an id: {listing(shared, 3)}")
     elif data.named_sequences and (alike := _alike(data.ids, _spelling)):
         data.warnings.append(f"ids that look alike are kept apart: {listing(alike)}")
-    if data.labels is not None and (unlabelled := int((data.labels == "").sum())):
-        data.warnings.append(f"no label for {count(unlabelled, 'sequence')}")
-    if data.groups is not None and (ungrouped := int((data.groups == "").sum())):
-        data.warnings.append(f"no group for {count(ungrouped, 'sequence')}")
+    for what, column in (("label", data.labels), ("group", data.groups)):
+        if column is not None and (blanks := int((column == "").sum())):
+            data.warnings.append(f"no {what} for {count(blanks, 'sequence')}")
     names = [] if data.labels is None else list(dict.fromkeys(data.labels.tolist()))
     if data.label_kind != "target" and (alike := _alike(names, _look)):
         data.warnings.append(f"labels that look alike are kept apart: {listing(alike)}")
@@ -234,16 +231,8 @@ def folded(text: str) -> str:
 
 def _look(label: str) -> str | float:
     """The same for "Walk" and "walk", and for "1" and "01"."""
-    try:
-        return float(label)
-    except ValueError:
-        return _spelling(label)
+    return float(label) if re.fullmatch(r"[-+]?\d+\.?\d*", label) else _spelling(label)
 
 
 def _spelling(text: str) -> str:
     return folded(text).rstrip(".")
-
-
-def _trim(sequence: np.ndarray) -> np.ndarray:
-    filled = np.flatnonzero(~np.isnan(sequence).all(axis=1))
-    return sequence[: filled[-1] + 1 if len(filled) else 0]

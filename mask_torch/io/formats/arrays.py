@@ -19,6 +19,7 @@ from mask_torch.sequences.data import SequenceData, listing, quote
 
 Arrays = dict[str, np.ndarray]
 
+_AXES = ("sequences", "steps", "channels")
 _HALF = re.compile(r"_?(train|test|val(?!ue))(?:ing|id|idation)?_?")
 KEYS = {
     "values": ("x", "sequences", "data", "values", "series", "signals", "signal"),
@@ -54,7 +55,7 @@ def from_arrays(arrays: Arrays, options: ReadOptions) -> SequenceData | Table:
     if not options.sheet and options.files == "channels":
         arrays = _stacked(arrays)
     keys = _find_keys(arrays, options)
-    large = [name for name, array in arrays.items() if _holds_values(array)]
+    large = [name for name, array in arrays.items() if array.ndim and array.dtype.kind not in "SU"]
     rivals = [name for name in large if name not in keys.values()] or large
     main = keys.pop("values", rivals[0] if len(rivals) == 1 else None)
     main = next(iter(arrays)) if len(arrays) == 1 else main
@@ -102,10 +103,6 @@ def _stacked(arrays: Arrays) -> Arrays:
     values = np.stack([np.atleast_2d(a) for a in alike.values()], axis=-1)
     rest = {name: a for name, a in arrays.items() if name not in alike}
     return {"values": values, "channels": np.array(list(alike))} | rest
-
-
-def _holds_values(array: np.ndarray) -> bool:
-    return array.ndim > 0 and array.dtype.kind not in "SU"
 
 
 def _find_keys(arrays: Arrays, options: ReadOptions) -> dict[str, str]:
@@ -164,17 +161,12 @@ def _as_columns(arrays: Arrays) -> dict[str, list] | None:
         fits = fits and not all(role_of(name)[0] for name in arrays)
         reals = {name.lower(): a for name, a in arrays.items() if a.dtype.kind == "f"}
         fits = fits or ({"x", "y"} <= {*reals} and as_whole(reals["y"]).dtype.kind == "f")
-    return (
-        {"id" if name == "ids" else name: list(a) for name, a in arrays.items()} if fits else None
-    )
+    return {"id" if n == "ids" else n: list(a) for n, a in arrays.items()} if fits else None
 
 
 def _each(large: Arrays, arrays: Arrays, options: ReadOptions) -> SequenceData:
-    stacks = [
-        name
-        for name, a in large.items()
-        if a.ndim > 2 or a.dtype.kind in "OV" or (_place(name)[1] and _bare(name) in KEYS["values"])
-    ]
+    halves = [name for name in large if _place(name)[1] and _bare(name) in KEYS["values"]]
+    stacks = [n for n, a in large.items() if a.ndim > 2 or a.dtype.kind in "OV" or n in halves]
     if stacks or len({array.ndim for array in large.values()}) != 1:
         raise ValueError(
             f"choose one of the arrays {listing(stacks or list(arrays))} with --sheet, and any "
@@ -224,11 +216,8 @@ def _texts(column: np.ndarray) -> list[str]:
 
 
 def _is_one_hot(column: np.ndarray, size: int) -> bool:
-    if column.ndim != 2 or len(column) != size or column.shape[1] < 2:
-        return False
-    return column.dtype.kind in "biuf" and bool(
-        np.isin(column, (0, 1)).all() and (column.sum(axis=1) == 1).all()
-    )
+    fits = column.ndim == 2 and len(column) == size < column.size and column.dtype.kind in "biuf"
+    return fits and bool(np.isin(column, (0, 1)).all() and (column.sum(axis=1) == 1).all())
 
 
 def _one(array: np.ndarray, what: str, options: ReadOptions) -> np.ndarray:
@@ -264,7 +253,7 @@ def _stack(
     if array.dtype == object:
         return _ragged(array, what, options)
     _check(array, what, "(N, T) or (N, T, m)", 3)
-    shape, axes = array.shape, ["sequences", "steps", "channels"][: array.ndim]
+    shape, axes = array.shape, list(_AXES[: array.ndim])
     if array.ndim == 1 or (array.ndim == 2 and options.layout == "long"):
         sequence = _one(array, what, options)
         return assemble([sequence], f"{what} {shape} as one sequence", padded=True)
@@ -272,9 +261,7 @@ def _stack(
         axes[1:] = reversed(axes[1:])
     if options.layout == "columns":
         axes = [*axes[1:], axes[0]]
-    array = array.transpose(
-        [axes.index(a) for a in ("sequences", "steps", "channels")[: len(axes)]]
-    )
+    array = array.transpose([axes.index(axis) for axis in _AXES[: len(axes)]])
     array = array.reshape(*array.shape[:2], -1)
     check_shape(*array.shape[1:])
     check_bytes(8 * array.size)

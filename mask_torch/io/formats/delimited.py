@@ -155,30 +155,21 @@ def _column_kinds(
     text = {*roles.id, *([] if roles.label is None else [roles.label]), *roles.variable}
     text |= {*roles.group, *roles.metadata, *roles.step_labels}
     text |= {j for j, role in named.items() if role != "time" and getattr(options, role) is None}
-    times = roles.time + [
-        j for j, role in named.items() if role == "time" and j not in roles.values
-    ]
-    numeric = roles.values + times
+    times = roles.time + [j for j, role in named.items() if role == "time"]
+    numeric = roles.values + [j for j in times if j not in roles.values]
     if options.time_format:
-        text |= {*roles.time, *(j for j, role in named.items() if role == "time")}
+        text |= {*times}
         numeric = [j for j in numeric if j not in text]
     if not roles.time and "time" not in named.values():
         # The leading columns of a wide table may have no recognised name.
         others = [j for j in roles.values if j not in text][:3]
-        leading = [j for j in others if any(_is_word(c[j : j + 1]) for c in body[:20])]
+        cells = [(j, row[j]) for j in others for row in body[:20] if j < len(row)]
+        leading = [j for j, cell in cells if not is_number(cell) and not is_missing(cell)]
         keyed = roles.id or "id" in named.values() or options.layout == "long"
         text |= {*leading, *([] if keyed else [0])}
     # Ids such as 1.1 show no decimal mark, but a measurement called "target" does.
-    numeric = [
-        j
-        for j in numeric
-        if named.get(j) != "id" and (named.get(j) != "label" or role_of(names[j])[1])
-    ]
-    return text, numeric
-
-
-def _is_word(cells: list[str]) -> bool:
-    return any(not is_number(cell) and not is_missing(cell) for cell in cells)
+    keys = {j for j in named if named[j] == "id" or role_of(names[j]) == ("label", 0)}
+    return text, [j for j in numeric if j not in keys]
 
 
 def _inspect(source: Source, options: ReadOptions) -> _Dialect:
@@ -207,9 +198,7 @@ def _inspect(source: Source, options: ReadOptions) -> _Dialect:
         sep = max(shares, key=shares.__getitem__)
         sep = sep if shares[sep] > 0.5 else " " if spaces else "\t"
         return _Dialect(source, options.encoding, sep, spaced=True)
-    sep = options.sep or max(
-        _SEPARATORS, key=lambda sep: (digits(sep), sep != " " and rows(sep) != [])
-    )
+    sep = options.sep or max(_SEPARATORS, key=lambda s: (digits(s), s != " " and rows(s) != []))
     if options.sep is None:
         sep = _regular(_Dialect(source, options.encoding, sep, True), digits(sep) < 1) or sep
     bare = [re.sub(rf'{re.escape(sep)}?"[^"]*"', "_", line).rstrip() for line in lines[-5:]]
@@ -255,9 +244,8 @@ def _split(lines: Iterable[str], dialect: _Dialect) -> Iterator[list[str]]:
     if dialect.sep == " ":
         lines = (line.replace("\t", " ").strip(" \r\n") for line in lines)
     lines = (_shortened(line, dialect.sep) for line in lines)
-    return csv.reader(
-        lines, delimiter=dialect.sep, skipinitialspace=dialect.spaced or dialect.sep == " "
-    )
+    spaced = dialect.spaced or dialect.sep == " "
+    return csv.reader(lines, delimiter=dialect.sep, skipinitialspace=spaced)
 
 
 def _head(rows: Iterator[Row], most: int) -> list[Row]:
@@ -287,9 +275,8 @@ def _check_one_column(dialect: _Dialect, sample: list[Row], top: Top, options: R
     if dialect.sep != "," or options.sep or top.names is not None or top.start == sample[0].number:
         return
     body = [row.cells for row in sample if row.number >= top.start]
-    if all(
-        len(c) == 1 or (len(c) == 2 and c[1].isdigit() and is_number(",".join(c))) for c in body
-    ):
+    several = [cells for cells in body if len(cells) != 1]
+    if all(len(c) == 2 and c[1].isdigit() and is_number(",".join(c)) for c in several):
         raise ValueError(
             f"line {top.start}: {quote(','.join(body[0]))} may be two cells or one number; "
             "say which with --sep , or with --sep ';' --decimal ,"

@@ -7,6 +7,7 @@ cannot, so here the header is the first row that names a column, and it gives th
 import csv
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Any
 
 import pandas as pd
 
@@ -36,12 +37,12 @@ def read_words_or_numbers(source: Source, options: ReadOptions) -> SequenceData 
     found = _find_header(top, source, options)
     if found is not None and (options.encoder or _starts_with_words(top, *found, options)):
         try:
-            return _table(source.lines(options.encoding), *found, options)
+            return _table(source, *found, options, csv.QUOTE_MINIMAL)
         except _QuotesError:
             if found[0] != "\t":
                 raise
         # Most tools write tab-separated text without quoting it.
-        return _table(source.lines(options.encoding), *found, options, csv.QUOTE_NONE)
+        return _table(source, *found, options, csv.QUOTE_NONE)
     if options.encoder == "text":
         raise ValueError(
             "no line names its columns; give the line with --header (0 for none), and the column "
@@ -114,15 +115,10 @@ class _QuotesError(ValueError):
     pass
 
 
-def _rows(lines: Iterable[str], sep: str, skip: int, quoting: int) -> Iterator[tuple[int, list]]:
+def _rows(lines: Iterable[str], sep: str, skip: int, quoting: Any) -> Iterator[tuple[int, list]]:
     """Each row that holds something, with the number of its first line."""
-    reader = csv.reader(
-        islice(lines, skip, None),
-        delimiter=sep,
-        quoting=quoting,  # type: ignore[arg-type]
-        skipinitialspace=True,
-        strict=True,
-    )
+    lines = islice(lines, skip, None)
+    reader = csv.reader(lines, delimiter=sep, quoting=quoting, skipinitialspace=True, strict=True)
     number, limit = skip + 1, csv.field_size_limit(limits.MAX_LINE)
     try:
         for cells in reader:
@@ -138,14 +134,8 @@ def _rows(lines: Iterable[str], sep: str, skip: int, quoting: int) -> Iterator[t
         csv.field_size_limit(limit)
 
 
-def _table(
-    lines: Iterable[str],
-    sep: str,
-    header: int,
-    options: ReadOptions,
-    quoting: int = csv.QUOTE_MINIMAL,
-) -> Table:
-    rows = list(_rows(lines, sep, max(header - 1, 0), quoting))
+def _table(source: Source, sep: str, header: int, options: ReadOptions, quoting: int) -> Table:
+    rows = list(_rows(source.lines(options.encoding), sep, max(header - 1, 0), quoting))
     if len(rows) <= bool(header):
         raise ValueError("holds no rows of data")
     width = len(rows[0][1])
@@ -164,6 +154,5 @@ def _table(
     numbers = [number for number, _ in rows]
     note = f"separated by {quote(sep)}" if named > 1 else "one column"
     note += f", header on line {header}" if header else ", no header"
-    return Table(
-        frame, names and names[:named], lambda i: f"line {numbers[i]}", note, options.decimal
-    )
+    names = names and names[:named]
+    return Table(frame, names, lambda i: f"line {numbers[i]}", note, options.decimal)

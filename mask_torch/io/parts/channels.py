@@ -16,9 +16,8 @@ def side_by_side(parts: dict[str, SequenceData]) -> SequenceData:
 
     The keys of `parts` name the channels.
     """
-    first = next(iter(parts.values()))
-    if not all(is_numeric(s) for part in parts.values() for s in part.sequences):
-        raise ValueError(f"{first.sources[0]}: only numbers can be joined as channels")
+    if others := [part for part in parts.values() if not all(map(is_numeric, part.sequences))]:
+        raise ValueError(f"{others[0].sources[0]}: only numbers can be joined as channels")
     ordered = _matched(parts)
     first = next(iter(ordered.values()))
     timed = all(part.times is not None for part in parts.values())
@@ -29,9 +28,7 @@ def side_by_side(parts: dict[str, SequenceData]) -> SequenceData:
         if timed and not all(np.array_equal(stamps[0], other) for other in stamps):
             blocks, stamps = _on_common_times(blocks, stamps, first.sources[0])
         if len({len(block) for block in blocks}) > 1:
-            sizes = ", ".join(
-                f"{quote(k)} has {len(b)}" for k, b in zip(parts, blocks, strict=True)
-            )
+            sizes = ", ".join(f"{quote(k)} has {len(p.sequences[i])}" for k, p in ordered.items())
             raise ValueError(
                 f"{first.sources[0]}: the channels of sequence {quote(name)} differ in length "
                 f"({sizes}), and have no times to align them by; if one file holds the labels, "
@@ -50,19 +47,15 @@ def side_by_side(parts: dict[str, SequenceData]) -> SequenceData:
     data.times = times or None
     for name, part in ordered.items():
         data.labels = _filled(data.labels, part.labels)
-        if (
-            part.labels is not None
-            and (other := _filled(part.labels, data.labels) != data.labels).any()
-        ):
+        if (other := np.ravel(_filled(part.labels, data.labels) != data.labels)).any():
             raise ValueError(
                 f"{part.sources[0]}: sequence {quote(first.ids[other.argmax()])} has another label "
                 f"in {quote(name)} than in {quote(next(iter(parts)))}; if the first column holds "
                 'values, use --label ""'
             )
         data.groups = _filled(data.groups, part.groups)
-        data.metadata = data.metadata | {
-            key: _filled(data.metadata.get(key), column) for key, column in part.metadata.items()
-        }
+        for key, column in part.metadata.items():
+            data.metadata[key] = _filled(data.metadata.get(key), column)
     if data.step_labels and [*map(len, data.step_labels)] != [*map(len, sequences)]:
         raise ValueError(f"{first.sources[0]}: --step-labels needs the same times in each channel")
     data.notes = [note for part in parts.values() for note in part.notes]
@@ -80,15 +73,12 @@ def _filled(texts: Any, others: Any) -> Any:
 def _matched(parts: dict[str, SequenceData]) -> dict[str, SequenceData]:
     """The parts with the same sequences in the same order."""
     first = next(iter(parts.values()))
-    if all(p.named_sequences for p in parts.values()) and any(
-        p.ids != first.ids for p in parts.values()
-    ):
+    named = all(part.named_sequences for part in parts.values())
+    if named and any(part.ids != first.ids for part in parts.values()):
         holders: dict[str, tuple[SequenceData, int]] = {}
         for name, part in parts.items():
             if len(set(part.ids)) < len(part.ids):
-                raise ValueError(
-                    f"{part.sources[0]}: ids repeat, so they cannot match the channels"
-                )
+                raise ValueError(f"{part.sources[0]}: ids repeat, so they cannot match channels")
             if holders and holders.keys().isdisjoint(part.ids):
                 raise ValueError(
                     f"{part.sources[0]}: {quote(name)} shares no id with the channels before it; "

@@ -103,13 +103,10 @@ def _read_files(root: PurePath, sources: list[Source], options: ReadOptions) -> 
             "of them, use --files channels"
         )
     elif len(paths) > 1 and options.files is None and not remarks and all(map(_is_axis, paths)):
-        remarks.append(
-            "the files are named like axes; if each holds one channel, use --files channels"
-        )
+        remarks.append("the files are named like axes; if each is a channel, use --files channels")
     if others := sorted({s.path for s in sources} - {s.path for s in files}):
-        remarks.append(
-            f"files that are left out: {listing([str(p.relative_to(root)) for p in others])}"
-        )
+        left = [str(path.relative_to(root)) for path in others]
+        remarks.append(f"files that are left out: {listing(left)}")
     data.warnings += [f"{root}: {remark}" for remark in remarks]
     return data
 
@@ -130,9 +127,8 @@ def _train_and_test(files: list[Source]) -> list[Source]:
         names = {s.path.with_name(s.path.name.rpartition("_")[0]) for s in halves}
         if len(halves) == 2 and len(names) == 1:
             name = names.pop()
-            if all(
-                s.path.parent == name.parent and s.path.name.startswith(name.name) for s in files
-            ):
+            beside = all(source.path.parent == name.parent for source in files)
+            if beside and all(source.path.name.startswith(name.name) for source in files):
                 return halves
     return []
 

@@ -17,9 +17,7 @@ def join(parts: list[SequenceData], options: ReadOptions) -> SequenceData:
     holders = {_content(part.sequences[0]): part.sources[0] for part in reversed(parts)}
     if len(holders) > 1:
         mixed = " but ".join(f"{source} holds {what}" for what, source in holders.items())
-        raise ValueError(
-            f"{mixed}; give files of one kind, or name a table of labels with --labels"
-        )
+        raise ValueError(f"{mixed}; give files of one kind, or name the labels' file with --labels")
     kinds = {part.label_kind for part in parts} - {None}
     if len(kinds) > 1:
         raise ValueError("some files hold class labels and others regression targets")
@@ -48,9 +46,7 @@ def join(parts: list[SequenceData], options: ReadOptions) -> SequenceData:
         if all(own is None for own in lists):
             return None
         pairs = zip(parts, lists, strict=True)
-        return [
-            a for p, own in pairs for a in own or [np.full(len(s), absent) for s in p.sequences]
-        ]
+        return [a for p, c in pairs for a in c or [np.full(len(s), absent) for s in p.sequences]]
 
     keys = dict.fromkeys(key for part in parts for key in part.metadata)
     return SequenceData(

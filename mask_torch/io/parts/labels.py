@@ -42,7 +42,8 @@ def join_labels(data: SequenceData, source: Source, options: ReadOptions) -> Non
         key = _best_key(data, names, rows, options)
         if key is None:
             matched = _by_position(data, names, rows)
-            keys = [j for j, name in enumerate(names) if _numbers_rows(name, len(names))]
+            named = [j for j, name in enumerate(names) if name and len(names) > 1]
+            keys = [j for j in named if is_index(names[j]) or role_of(names[j])[0] == "id"]
             warnings = [
                 f"is matched by row, not by {quote(names[j])}, since the sequences have no ids"
                 for j in keys
@@ -96,21 +97,14 @@ def _split_header(rows: Rows, data: SequenceData, options: ReadOptions) -> tuple
         titled = len(rows) == len(data.ids) + 1 and not is_number(rows[0][0])
         return (rows[0], rows[1:]) if titled else ([""], rows)
     ids = {_exact(name) for names in _names_of(data) for name in names[:100_000]}
-    chosen = {
-        _exact(str(choice)).casefold() for choice in (options.id, options.label, options.group)
-    }
+    chosen = {_exact(str(own)).casefold() for own in (options.id, options.label, options.group)}
     for i, row in enumerate(rows[:50]):
         named = any(role_of(cell)[0] or cell.casefold() in chosen for cell in row if cell)
-        recurs = any(
-            a == b != "" for below in rows[i + 1 : i + 50] for a, b in zip(row, below, strict=True)
-        )
+        recurs = any(c and c == own[j] for own in rows[i + 1 : i + 50] for j, c in enumerate(row))
         known = any(_exact(cell) in ids for cell in row)
         words = sum(bool(cell) and not is_number(cell) for cell in row)
-        if (
-            not recurs
-            and words >= width - (not row[0])
-            and (not known or all(role_of(c)[0] for c in row))
-        ):
+        titles = not known or all(role_of(cell)[0] for cell in row)
+        if titles and not recurs and words >= width - (not row[0]):
             return row, rows[i + 1 :]
         if known or (all(row) and not named):
             return [""] * width, rows[i:]
@@ -187,9 +181,8 @@ def _by_key(data: SequenceData, key: Key, rows: Rows) -> tuple[list[list[str] | 
     if lonely := [own for own, name in zip(data.ids, key.ours, strict=True) if name not in by_name]:
         warnings.append(f"has no row for {count(len(lonely), 'sequence')}: {listing(lonely, 5)}")
     ours = set(key.ours)
-    if strays := [
-        "/".join(row[j] for j in key.columns) for n, row in by_name.items() if n not in ours
-    ]:
+    spare = [row for name, row in by_name.items() if name not in ours]
+    if strays := ["/".join(row[j] for j in key.columns) for row in spare]:
         warnings.append(f"no sequence has {count(len(strays), 'id')} of it: {listing(strays, 5)}")
     return [by_name.get(name) for name in key.ours], warnings
 
@@ -212,10 +205,6 @@ def _by_position(data: SequenceData, names: list[str], rows: Rows) -> list[list[
     return list(rows)
 
 
-def _numbers_rows(name: str, width: int) -> bool:
-    return width > 1 and bool(name) and (is_index(name) or role_of(name)[0] == "id")
-
-
 def _label_column(
     names: list[str], keys: list[int], data: SequenceData, options: ReadOptions
 ) -> int | None:
@@ -224,9 +213,7 @@ def _label_column(
     if options.label:
         return find(options.label, names, "label")[0]
     taken = (*keys, *find_if_there(options.group, names))
-    free = [
-        j for j, name in enumerate(names) if j not in taken and not (any(names) and is_index(name))
-    ]
+    free = [j for j, n in enumerate(names) if j not in taken and not (any(names) and is_index(n))]
     free = [j for j in free if plain(names[j]) != "groupid"] or free
     ranks = {j: role_of(names[j])[1] for j in free if role_of(names[j])[0] == "label"}
     best = [j for j in ranks if ranks[j] == min(ranks.values())]

@@ -32,9 +32,7 @@ class NamePattern:
             if not (form := re.fullmatch(r"([0-9]{0,3})(d?)", spec or "")):
                 raise ValueError(f"--name-pattern: after a colon comes a width or d, not {spec!r}")
             if regex.endswith("[^/]+)") and not spec:
-                raise ValueError(
-                    f"--name-pattern: nothing separates {{{field}}} from the one before"
-                )
+                raise ValueError(f"--name-pattern: nothing separates {{{field}}} from the last one")
             if field and field in self.fields:
                 raise ValueError(f"--name-pattern: {{{field}}} is there twice")
             regex += "(" + (r"\d" if form[2] else "[^/]") + (f"{{{form[1]}}})" if form[1] else "+)")
@@ -52,9 +50,7 @@ class NamePattern:
         found = self._search(path)
         start, end = found.span(self.fields.index("channel") + 1)
         parts = (found.string[:start] + "*" + found.string[end:]).split("/")
-        return (
-            path.parent.parent.joinpath(*parts[-2:]) if len(path.parts) > 1 else PurePath(parts[-1])
-        )
+        return path.parent.parent.joinpath(*parts[-min(len(path.parts), 2) :])
 
     def _search(self, path: PurePath) -> re.Match[str]:
         whole = PurePath(os.path.abspath(path))
@@ -80,9 +76,7 @@ def apply_pattern(data: SequenceData, text: str) -> None:
         elif field == "id" and len(found) == len(data.ids):
             data.ids, data.named_sequences = column.tolist(), True
         elif field == "id":
-            data.ids = [
-                f"{a}:{b.rpartition(':')[2]}" for a, b in zip(column, data.ids, strict=True)
-            ]
+            data.ids = [f"{column[i]}:{own.rpartition(':')[2]}" for i, own in enumerate(data.ids)]
         elif field != "channel":
             data.metadata[field] = column
     data.notes.insert(0, f"the file names give {', '.join(filter(None, pattern.fields))}")

@@ -40,12 +40,13 @@ def list_columns(table: Table, options: ReadOptions) -> list[int]:
             table.frame[j], table.typed = table.frame[j].astype(object).map(_spelled), True
     if not table.typed:
         return []
-    nested = [j for j in table.frame if table.frame[j].dtype == object and _holds_lists(table, j)]
+    mixed = [j for j, own in table.frame.items() if own.dtype == object and _is_mixed(own)]
+    nested = [j for j in mixed if any(map(is_nested, table.frame[j]))]
     for j in table.frame:
         column = table.frame[j]
         if column.dtype.kind == "c":
             raise ValueError(f"column {table.title(j)} holds complex numbers")
-        if j not in nested and column.dtype == object and _is_mixed(column):
+        if j in mixed and j not in nested:
             table.frame[j] = column.map(lambda c: str(c) if isinstance(c, dict | set) else c)
     return nested
 
@@ -62,9 +63,8 @@ def _spells_lists(table: Table, j: int, options: ReadOptions) -> bool:
         return False
     roles = given_roles(table.names, replace(options, channels=None))
     lone = [c for c in several if re.fullmatch(r"\s*[\[({]+[^\s,]+,?[\])}]+\s*", c)]
-    listed = [
-        c for c in several if is_list(c) or (brackets and role_of(table.names[j])[0] == "time")
-    ]
+    timed = brackets and role_of(table.names[j])[0] == "time"
+    listed = [cell for cell in several if timed or is_list(cell)]
     wanted = j in roles.free + roles.time + roles.values
     return wanted and bool(listed) and len({*listed, *lone}) == len({*several})
 
@@ -81,10 +81,6 @@ def _spelled(cell: object) -> object:
 
 def _is_mixed(column: pd.Series) -> bool:
     return pd.api.types.infer_dtype(column).startswith(("mixed", "unknown"))
-
-
-def _holds_lists(table: Table, j: int) -> bool:
-    return _is_mixed(table.frame[j]) and bool(np.any([is_nested(c) for c in table.frame[j]]))
 
 
 def read_nested(table: Table, nested: list[int], options: ReadOptions) -> SequenceData:
@@ -153,9 +149,7 @@ def _wanted(options: ReadOptions) -> list[str]:
 def _sequence(table: Table, i: int, columns: list[int], options: ReadOptions) -> np.ndarray:
     blocks = [_block(table, i, j, options) for j in columns]
     if len({len(block) for block in blocks}) > 1:
-        lengths = ", ".join(
-            f"{table.title(j)} has {len(block)}" for j, block in zip(columns, blocks, strict=True)
-        )
+        lengths = ", ".join(f"{table.title(j)} has {len(blocks[k])}" for k, j in enumerate(columns))
         raise ValueError(f"{table.row(i)}: the lists differ in length ({lengths}); see --ignore")
     return np.hstack(blocks)
 
@@ -178,11 +172,9 @@ def _block(table: Table, i: int, j: int, options: ReadOptions) -> np.ndarray:
     elif all(type(value) in (float, np.float64) for row in rows for value in row):
         values = np.array([list(row) for row in rows], dtype=np.float64)
     else:
-        cells = [str(v) if is_nested(v) or isinstance(v, dict) else v for r in rows for v in r]
+        cells = _items(rows)
         if "..." in (cell for cell in cells if isinstance(cell, str)):
-            raise ValueError(
-                f"{place()}: NumPy shortened this list with '...'; save it with .tolist()"
-            )
+            raise ValueError(f"{place()}: NumPy shortened this list with '...'; use .tolist()")
         cells = [None if isinstance(v, str) and v in table.na else v for v in cells]
         values = to_numbers(pd.Series(cells, dtype=object), options.decimal, place)
     values[np.isin(values, missing_codes(table.na))] = np.nan
@@ -192,24 +184,24 @@ def _block(table: Table, i: int, j: int, options: ReadOptions) -> np.ndarray:
     return block
 
 
+def _items(lists: Any) -> list:
+    """The items of all the lists. Deeper nesting becomes text, which is then refused."""
+    return [str(v) if is_nested(v) or isinstance(v, dict) else v for own in lists for v in own]
+
+
 def _sorted(
     table: Table, sequences: list[np.ndarray], j: int, options: ReadOptions
 ) -> tuple[list[np.ndarray], list[np.ndarray] | None, str]:
     for i, (times, sequence) in enumerate(zip(table.frame[j], sequences, strict=True)):
         if not is_nested(times) or len(times) != len(sequence):
             raise ValueError(f"{table.where(j)(i)}: expected a list of {len(sequence)} times")
-    groups = np.repeat(
-        np.arange(len(sequences), dtype=np.int64), [len(sequence) for sequence in sequences]
-    )
+    groups = np.arange(len(sequences), dtype=np.int64).repeat(list(map(len, sequences)))
 
     def where(i: int) -> str:
         return table.where(j)(int(groups[i]))
 
-    stamps = [
-        str(t) if is_nested(t) or isinstance(t, dict) else t for c in table.frame[j] for t in c
-    ]
     if len({sequence.shape[1] for sequence in sequences}) > 1:
         return sequences, None, ""  # `finish` reports the shapes
-    column = pd.Series(stamps, dtype=object)
+    column = pd.Series(_items(table.frame[j]), dtype=object)
     options = table.options_for(j, options)
     return stamped_steps(column, groups, np.vstack(sequences), where, options, table.warnings)

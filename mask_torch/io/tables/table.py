@@ -60,12 +60,8 @@ class Table:
         """Columns as an option takes them: by name where that is unambiguous."""
         names = self.names
         usable = {j for j in columns if names[j] and "," not in names[j]}
-        return repr(
-            ",".join(
-                names[j] if j in usable and names.count(names[j]) == 1 else str(j + 1)
-                for j in columns
-            )
-        )
+        usable = {j for j in usable if names.count(names[j]) == 1}
+        return repr(",".join(names[j] if j in usable else str(j + 1) for j in columns))
 
     def options_for(self, j: int, options: ReadOptions) -> ReadOptions:
         """The options under which column j is read as a time."""
@@ -87,9 +83,7 @@ class Table:
         if column.dtype.kind in "biuf":
             return False
         cells = [str(cell) for cell in column.iloc[:1000].dropna()]
-        filled = [cell for cell in cells if not is_missing(cell) and cell.strip() not in self.na][
-            :20
-        ]
+        filled = [c for c in cells if not is_missing(c) and c.strip() not in self.na][:20]
         numbers = sum(is_number(c) or c.strip().lower() in ("true", "false") for c in filled)
         return 2 * numbers < len(filled)
 

@@ -106,7 +106,9 @@ def time_keys(
     if inferred == "date":  # as text, pandas 2 would read only the years 1678 to 2261
         return cells.to_numpy("datetime64[us]")[codes], "dates"
     if not any(is_number(str(cell)) for cell in cells.iloc[:2]):
-        keys, kind = _text_keys(_unquoted(cells), first_use, date_order, part)
+        texts = cells.astype(str).str.strip()
+        texts = texts.str.strip("'[]") if texts.iloc[0][:1] in ("'", "[") else texts
+        keys, kind = _text_keys(texts, first_use, date_order, part)
         return keys[codes], kind
     if inferred == "integer" and cells.abs().max() < 2**63:
         keys = cells.to_numpy(dtype=np.int64)  # nanoseconds outgrow a float
@@ -156,18 +158,11 @@ def _with_century(years: pd.Series) -> pd.Series:
     return years.mask(short, full.astype(str).str[:4])
 
 
-def _unquoted(cells: pd.Series) -> pd.Series:
-    texts = cells.astype(str).str.strip()
-    return texts.str.strip("'[]") if texts.iloc[0][:1] in ("'", "[") else texts
-
-
 def _typed(column: pd.Series) -> tuple[np.ndarray, str]:
     if column.dtype.kind == "m":
         return pd.to_timedelta(column).to_numpy(), "durations"
-    zoned = getattr(column.dtype, "tz", None) is not None
-    return pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None).to_numpy(), (
-        ZONED if zoned else "dates"
-    )
+    kind = "dates" if getattr(column.dtype, "tz", None) is None else ZONED
+    return pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None).to_numpy(), kind
 
 
 def are_dates(column: pd.Series, date_order: str | None, part: str = "") -> bool:
@@ -276,9 +271,7 @@ def _with_offsets(texts: pd.Series, where: Where) -> pd.Series:
     """Put "-0500" in place of "EST". One uncertain name throughout changes no order, and goes."""
     names = texts.str.extract(_ZONE_NAME)[0]
     used = {*names.dropna()}
-    certain = {
-        name: _ZONES[name] for name in used & {*_ZONES} if _OTHER_SEASON.get(name, name) in used
-    }
+    certain = {own: _ZONES[own] for own in used & {*_ZONES} if _OTHER_SEASON.get(own, own) in used}
     offsets = names.map(certain).astype(object)
     bare = texts.str.replace(_ZONE_NAME, "", regex=True)
     if offsets.isna().all() and names.nunique(dropna=False) == 1:
@@ -308,9 +301,8 @@ def _months_and_years(texts: pd.Series, where: Where) -> pd.Series:
 
 def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.Series, str]:
     if (day_ends := texts.str.contains(_DAY_END)).any():
-        instants, kind = _dates(
-            texts.str.replace(_DAY_END, " 00:00", regex=True), where, date_order
-        )
+        midnights = texts.str.replace(_DAY_END, " 00:00", regex=True)
+        instants, kind = _dates(midnights, where, date_order)
         return instants + pd.to_timedelta(day_ends.astype(np.int64), unit="D"), kind
     if texts.str.contains(r"(?i)(?:GMT|UTC) ?[+\-]").any():  # dateutil would reverse the sign
         texts = texts.str.replace(_OFFSET, _bare_offset, regex=True)
@@ -345,7 +337,8 @@ def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.S
     if not unsure.any():
         return _instants(certain), dates
 
-    orders = [date_order] if date_order else _possible_orders(parts[unsure])
+    short_years = bool((parts[3][unsure].str.len() <= 2).all())
+    orders = [date_order] if date_order else ["dmy", "mdy", "ymd"][: 2 + short_years]
     readings = {order: _instants(certain.mask(unsure, _as_iso(parts, order))) for order in orders}
     best = max(readings, key=lambda order: readings[order].count())
     rivals = [order for order in orders if order != best and readings[order].notna().all()]
@@ -368,11 +361,6 @@ def _dates(texts: pd.Series, where: Where, date_order: str | None) -> tuple[pd.S
 
 def _days(instants: pd.Series) -> int:
     return (instants.max() - instants.min()).days + 1
-
-
-def _possible_orders(parts: pd.DataFrame) -> list[str]:
-    short_year = (parts[3].str.len() <= 2).all()
-    return ["dmy", "mdy", "ymd"] if short_year else ["dmy", "mdy"]
 
 
 def _as_iso(parts: pd.DataFrame, order: str) -> pd.Series:
@@ -419,12 +407,7 @@ def _numbered(texts: pd.Series) -> pd.Series:
     keys = parts["number"].astype(float)
     if "year" in parts:
         keys += 100 * parts["year"].astype(float)
-    elif str(parts["a"].iloc[0])[-1:].isalpha():
-        keys = _unsigned_unless_mixed(keys)
+    elif str(parts["a"].iloc[0])[-1:].isalpha() and np.signbit(keys).all():
+        keys = keys.abs()  # in "day-1", "day-2" the dash is a hyphen; beside "day1" it is a minus
     words = parts["a"] + "#" + parts["b"]
     return keys.where(words == words.iloc[0])
-
-
-def _unsigned_unless_mixed(keys: pd.Series) -> pd.Series:
-    """In "day-1", "day-2" the dash is a hyphen; beside "day1" it is a minus."""
-    return keys.abs() if np.signbit(keys).all() else keys

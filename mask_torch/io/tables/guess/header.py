@@ -52,9 +52,8 @@ def find_header(sample: list[Row], options: ReadOptions, unit: str) -> Top:
         names, note, skipped = None, "no header", rows[:first]
     else:
         first = at + 1
-        while first < min(at + 4, len(rows) - 1) and _is_caption(
-            rows[first], rows[first + 1], body
-        ):
+        last = min(at + 4, len(rows) - 1)
+        while first < last and _is_caption(rows[first], rows[first + 1], body):
             first += 1
         if first == len(rows):
             raise ValueError("holds no rows of data")
@@ -210,9 +209,7 @@ def _layers(rows: list[Row], at: int, first: int, data: list[list[str]]) -> list
     """The rows around row `at` that may complete its names, if it repeats or lacks some."""
     cells = [cell.strip() for cell in rows[at].cells]
     named = list(filter(None, cells))
-    unnamed = [
-        j for j, cell in enumerate(data[0]) if j and cell.strip() and not any(cells[j : j + 1])
-    ]
+    unnamed = [j for j, c in enumerate(data[0]) if j and c.strip() and not any(cells[j : j + 1])]
     if len(set(named)) == len(named) and not unnamed:
         return [rows[at]]
     top = at
@@ -234,7 +231,7 @@ def _stacked(layers: list[list[str]], body: _Body) -> list[str]:
     lowest = [next(filter(None, reversed(cells)), "") for cells in zip(*layers, strict=True)]
     uses, names = Counter(lowest), list(lowest)
     for cells in reversed(layers[:-1]):
-        spread = accumulate(cells, _filled)
+        spread = accumulate(cells, lambda left, cell: cell or left)
         joined = [
             f"{above} {name}".strip() if uses[own] > 1 else name
             for above, name, own in zip(spread, names, lowest, strict=True)
@@ -245,10 +242,6 @@ def _stacked(layers: list[list[str]], body: _Body) -> list[str]:
     elif names != lowest and all(cells[0] for cells in layers) and uses[lowest[0]] == 1:
         names[0] = names[0] if role_of(names[0])[0] else ""  # pandas names the levels there
     return names
-
-
-def _filled(left: str, cell: str) -> str:
-    return cell or left
 
 
 def _has_row_names(names: list[str], data: list[list[str]]) -> bool:

@@ -167,9 +167,8 @@ def _splitters(head: Table, roles: Roles, columns: list[int]) -> list[int]:
         coded = (head.floats(j) is None or head.is_whole(j)) and head.distinct([j]) <= rows * 2 / 3
         if not VALUE.fullmatch(plain(name)) and (named or (coded and 5 * repeats >= rows)):
             left = rows - head.distinct([*keys, j])
-            found += [(not named, not head.is_text(j), head.distinct([j]), j)] * (
-                5 * left < repeats
-            )
+            if 5 * left < repeats:
+                found.append((not named, not head.is_text(j), head.distinct([j]), j))
     return [j for *_, j in sorted(found)]
 
 

@@ -21,10 +21,7 @@ _CHOOSE = "say which with --layout long (a row is a step) or --layout wide (a ro
 
 def guess_layout(table: Table, roles: Roles, options: ReadOptions) -> str:
     keys = roles.id + roles.variable
-    repeated = bool(keys) and (
-        table.head().distinct(keys) < len(table.head().frame)
-        or table.distinct(keys) < len(table.frame)
-    )
+    repeated = bool(keys) and any(t.distinct(keys) < len(t.frame) for t in (table.head(), table))
     if roles.time:
         if roles.id and not roles.variable and not repeated and len(table.frame) > 1:
             raise ValueError(
@@ -64,12 +61,8 @@ def guess_layout(table: Table, roles: Roles, options: ReadOptions) -> str:
                 f"its ids repeat, but its columns are numbered; {''.join(variable)}{_CHOOSE}"
             )
         return "long"
-    if (
-        roles.id
-        and not series
-        and len(table.frame) > max(3 * len(stems), 5)
-        and table.is_whole(roles.id[0])
-    ):
+    narrow = not series and len(table.frame) > max(3 * len(stems), 5)
+    if roles.id and narrow and table.is_whole(roles.id[0]):
         title = table.title(roles.id[0])
         table.warnings.append(
             f"each row is read as a sequence; if {title} numbers the steps of one, "
@@ -106,16 +99,12 @@ def _check_for_time(table: Table, roles: Roles) -> None:
             "has no header, and its first columns may be an id and a time; name them with --id and "
             f"--time (--id {leading[0] + 1}{between} --time {time + 1}), or use --layout wide"
         )
-    rising = [
-        j
-        for j in leading
-        if rows > 3 and (own := head.floats(j)) is not None and (own[1:] > own[:-1]).all()
-    ]
+    columns = {j: head.floats(j) for j in leading if rows > 3}
+    rising = [j for j, own in columns.items() if own is not None and (own[1:] > own[:-1]).all()]
     if time is None and rising[:1] == leading[:1] and len(rising) < len(leading):
         gaps = np.diff(head.numbers(leading[:1])[:, 0])
-        even = np.allclose(gaps, gaps[0], rtol=0.2) and not (
-            head.is_whole(leading[0]) and gaps[0] == 1
-        )
+        counts = head.is_whole(leading[0]) and gaps[0] == 1
+        even = np.allclose(gaps, gaps[0], rtol=0.2) and not counts
         time = leading[0] if rows >= 8 or even else None
     if time is not None:
         message = (
@@ -144,9 +133,8 @@ def settle_steps(table: Table, roles: Roles, options: ReadOptions) -> None:
     described += [j for j in texts if is_remark(table, j, roles)]
     if roles.variable:  # such as the codes of the country and the indicator, or a unit
         texts = [j for j in roles.values[:20] if table.is_text(j) and j not in described]
-        described += [
-            j for j in texts if table.follows(j, roles.id) or table.follows(j, roles.variable)
-        ]
+        keys = roles.id, roles.variable
+        described += [j for j in texts if any(table.follows(j, own) for own in keys)]
     table.warnings += [f"column {table.title(j)} is left out" for j in described + roles.time]
     facts = [j for j in described + roles.time if j not in numbering]
     roles.metadata += [j for j in facts if not roles.variable or table.follows(j, roles.id)]
@@ -159,11 +147,8 @@ def _leading_role(table: Table, j: int, roles: Roles, options: ReadOptions) -> s
     may_be_id = options.id is None and not roles.id
     may_be_label = options.label is None and options.labels is None and roles.label is None
     if roles.variable:
-        return (
-            "id"
-            if may_be_id and table.is_text(j) and not table.follows(j, roles.variable)
-            else None
-        )
+        own = may_be_id and table.is_text(j) and not table.follows(j, roles.variable)
+        return "id" if own else None
     if not (may_be_id or may_be_label):
         return None
     cells = table.cells(j)
@@ -211,11 +196,8 @@ def _warn_of_rows(table: Table, roles: Roles, options: ReadOptions) -> None:
     if roles.label is not None and roles.id and not roles.variable and options.label is None:
         ids, kinds = head.distinct(roles.id), head.distinct([roles.label])
         guessed = not role_of(table.names[roles.label])[0]
-        if (
-            guessed
-            and kinds > 1
-            and head.distinct([*roles.id, roles.label]) == len(head.frame) > ids
-        ):
+        apart = head.distinct([*roles.id, roles.label]) == len(head.frame) > ids
+        if guessed and kinds > 1 and apart:
             title = table.title(roles.label)
             table.warnings.append(
                 f"column {title} is taken as the label; if it says which variable a row holds, "
@@ -228,9 +210,8 @@ def _warn_of_rows(table: Table, roles: Roles, options: ReadOptions) -> None:
             "each row is read as a sequence, though the ids repeat; if a row is a step, use "
             f"--id {roles.id[0] + 1}{label}, and name any column of times with --time"
         )
-    if roles.label is not None and not (
-        table.header or roles.id or options.layout or options.label
-    ):
+    unsaid = not (table.header or roles.id or options.layout or options.label)
+    if roles.label is not None and unsaid:
         codes = head.codes([roles.label])
         blocks = codes.max() > 0 and (np.diff(codes) >= 0).all()
         if blocks and len(columns) <= 12 and np.median(np.bincount(codes)) > 2 * len(columns) + 2:
@@ -242,12 +223,8 @@ def _warn_of_rows(table: Table, roles: Roles, options: ReadOptions) -> None:
         return
     first, last = head.floats(columns[0]), head.floats(columns[-1])
     fractions = first is not None and not all(map(head.is_whole, columns[:-1][:2]))
-    if (
-        fractions
-        and last is not None
-        and head.is_whole(columns[-1])
-        and 1 < len(set(last)) <= len(last) / 2
-    ):
+    coded = last is not None and 1 < len(set(last)) <= len(last) / 2
+    if fractions and coded and head.is_whole(columns[-1]):
         title = table.title(columns[-1])
         table.warnings.append(
             f"column {title} alone holds whole numbers, and is read as the last step; if it is "

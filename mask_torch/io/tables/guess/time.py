@@ -96,9 +96,8 @@ def _is_part(head: Table, j: int, part: str, coarser: dict[str, int]) -> bool:
     """An abbreviation counts only beside the next larger unit: "hr" may be a heart rate."""
     if role_of(head.names[j])[0] == "time":
         counts = head.is_whole(j) or part in ("second", "ms")
-        return counts or (
-            head.is_text(j) and (part in ("month", "quarter") or holds_dates(head, j))
-        )
+        spelled = head.is_text(j) and (part in ("month", "quarter") or holds_dates(head, j))
+        return counts or spelled
     values = head.floats(j)
     if values is None or not (part == "second" or head.is_whole(j)):
         return False
@@ -116,17 +115,15 @@ def _completed(
     if not {*best} < {*every}:
         return sorted(best, key=every.index) if len(best) > 1 else best
     best = sorted(best, key=every.index)
-    if role_of(head.names[best[0]])[1] > 1 or head.distinct(keys + every) > head.distinct(
-        keys + best
-    ):
+    finer = head.distinct(keys + every) > head.distinct(keys + best)
+    if finer or role_of(head.names[best[0]])[1] > 1:
         return every
     coarser = every[: every.index(best[-1]) + 1]
     if len(coarser) == len(best):
         return best
     if head.is_text(best[0]):
-        return (
-            best if holds_dates(head, best[0]) and not is_clock(_first(head, best[0])) else coarser
-        )
+        dated = holds_dates(head, best[0]) and not is_clock(_first(head, best[0]))
+        return best if dated else coarser
     groups = head.codes(keys)
     orders = (ranks(read_times(head, each, options).keys) for each in (best, coarser))
     falls = [(changes(groups, order) < 0).any() for order in orders]
@@ -136,11 +133,8 @@ def _completed(
 def _fits(head: Table, j: int, keys: list[int], options: ReadOptions, warnings: list[str]) -> bool:
     """Whether column j behaves like a time. The surer its name, the less that takes."""
     values, name, title = head.floats(j), head.names[j], head.title(j)
-    if (
-        values is None
-        or head.options_for(j, options).time_format
-        or are_dates(head.frame[j], options.date_order)
-    ):
+    stated = head.options_for(j, options).time_format
+    if values is None or stated or are_dates(head.frame[j], options.date_order):
         return True
     measured, rank = may_be_measured(name), role_of(name)[1]
     if not np.isfinite(values).all():
