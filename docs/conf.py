@@ -19,10 +19,14 @@ autodoc_default_options = {"members": True, "inherited-members": True}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 
+KERNEL_METHODS = ("from_sequences", "forward", "diag", "paired", "distance", "features", "families")
+
 
 def skip_foreign(app: Any, what: str, name: str, member: Any, *_: Any) -> bool | None:
     """Leave what torch and scikit-learn define to their own manuals."""
     home = getattr(getattr(member, "fget", member), "__module__", None) or ""
+    if home.startswith("mask_torch.views") and name not in KERNEL_METHODS:
+        return True  # it serves the estimators
     return None if home.startswith(("mask_torch", "validation")) else True
 
 

@@ -17,8 +17,6 @@ from torch import Tensor
 from experiments.timing import print_header, print_row, use_threads
 from mask_torch import RNTK, StepFeatures
 from mask_torch.kernel import backends
-from mask_torch.kernel.landmarks import landmark_steps
-from mask_torch.sequences.convert import as_ragged
 
 LANDMARKS, STEPS = 512, 100
 # A name, the kernel's settings, and the channels.
@@ -49,7 +47,7 @@ def loop_row(kernel: RNTK, X: Tensor) -> list[str]:
     """Both loops run the same cells: X against 16 pieces of 32 steps, or sequences as long."""
     layer = StepFeatures(kernel, torch.randn(LANDMARKS // 32, 32, X.shape[2]))
     x = kernel.encode(X, norms=False).steps.features
-    y = landmark_steps(kernel, as_ragged(layer.pieces.view(-1, 32, X.shape[2])), x.values.dtype)
+    y = layer.landmarks(x.values.dtype).steps
     cells = partial(backends.cell_sums, x, y, cell=kernel.cell(), requested="numba")
     by_step, exact, whole = least_seconds(
         partial(cells, "steps"), partial(cells, "cross"), partial(layer, X)

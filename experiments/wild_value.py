@@ -28,7 +28,7 @@ def scores(X: Sequences, y: np.ndarray, n_train: int, wild: str | None) -> np.nd
     train, (sample, labels) = X[:n_train], pooled(X, y)
     if wild is not None:
         train, sample = spoiled(train, 0), spoiled(sample, 0)
-    kernel = SequenceKernel(wild=wild or "repair")
+    kernel = SequenceKernel(wild=wild or "clip")
     test = RNTKClassifier(kernel=kernel).fit(train, y[:n_train]).score(X[n_train:], y[n_train:])
     return np.array([test, kmeans_ari(kernel.fit_transform(sample)[1:, 1:], labels[1:])])
 
@@ -38,13 +38,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     warnings.simplefilter("ignore")
-    columns = (f"{score}, {wild}" for wild in ("repair", "keep") for score in ("test", "ari"))
+    columns = (f"{score}, {wild}" for wild in ("clip", "keep") for score in ("test", "ari"))
     print_header("The change in each score", "set", *columns)
     changes = []
     for name in set_names(folder)[::EVERY]:
         data = read_set(folder, name)
         clean = scores(*data, None)
-        changes.append(np.concatenate([scores(*data, wild) - clean for wild in ("repair", "keep")]))
+        changes.append(np.concatenate([scores(*data, wild) - clean for wild in ("clip", "keep")]))
         print_row(name, *(f"{change:+.3f}" for change in changes[-1]))
     for title, summary in (("mean", np.mean), ("worst", np.min)):
         print_row(title, *(f"{change:+.3f}" for change in summary(changes, axis=0)))

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from mask_torch.datasets import make_ode_sequences
@@ -30,11 +30,13 @@ if TYPE_CHECKING:
     from mask_torch.sequences.data import SequenceData
     from mask_torch.storage.gram import write_gram
     from mask_torch.storage.models import load, save
+    from mask_torch.views.module import MultiViewKernel
 
 # Names load on first use, so that `mask-torch --help` need not import torch.
 _HOMES = {
     "RNTK": "kernel.module",
     "StepFeatures": "kernel.features",
+    "MultiViewKernel": "views.module",
     "mmd": "kernel.discrepancy",
     "SequenceKernel": "estimators.sequence_kernel",
     "RNTKPCA": "estimators.pca",
@@ -65,6 +67,7 @@ __all__ = [
     "RNTKPCA",
     "RNTKTSNE",
     "AudioFrames",
+    "MultiViewKernel",
     "RNTKClassifier",
     "RNTKFeatures",
     "RNTKIsomap",

@@ -22,6 +22,12 @@ def check_count(name: str, value: Any, *, least: int = 1) -> int:
     return int(value)
 
 
+def check_auto_count(name: str, value: Any) -> int | str | None:
+    if value is None or (isinstance(value, str) and value == "auto"):
+        return value
+    return check_count(f"{name}, unless 'auto' or None,", value)
+
+
 def check_number(name: str, value: Any, *, positive: bool = False) -> float:
     number = float(value) if isinstance(value, Real) else math.nan
     if not 0 <= number < math.inf or (positive and number == 0):

@@ -14,6 +14,7 @@ from mask_torch.checks import check_count
 from mask_torch.kernel.module import RNTK
 from mask_torch.sequences.convert import as_ragged
 from mask_torch.sequences.ragged import Ragged, to_host
+from mask_torch.views.module import MultiViewKernel
 
 try:
     from gpytorch.kernels import Kernel
@@ -52,8 +53,8 @@ class RNTKKernel(Kernel):
     """A GPyTorch kernel over the rows of `pack`, with any batch dimensions before them.
 
     Args:
-        kernel: the `RNTK` to use, kept as `.kernel`. By default it is `RNTK(learnable=True)`,
-            so the sigmas train with the other hyperparameters.
+        kernel: the `RNTK` or `MultiViewKernel` to use, kept as `.kernel`. By default it is
+            `RNTK(learnable=True)`, so the sigmas train with the other hyperparameters.
         active_dims: the columns that `pack` made, if other features stand beside them.
 
     Examples:
@@ -62,10 +63,14 @@ class RNTKKernel(Kernel):
         (torch.Size([3, 20]), torch.Size([3, 3]))
     """
 
-    def __init__(self, kernel: RNTK | None = None, *, active_dims: Any = None) -> None:
+    def __init__(
+        self, kernel: RNTK | MultiViewKernel | None = None, *, active_dims: Any = None
+    ) -> None:
         super().__init__(active_dims=active_dims)
-        if not isinstance(kernel, RNTK | None):
-            raise ValueError(f"kernel must be an RNTK or None; got {type(kernel).__name__}")
+        if not isinstance(kernel, RNTK | MultiViewKernel | None):
+            raise ValueError(
+                f"kernel must be an RNTK, a MultiViewKernel or None; got {type(kernel).__name__}"
+            )
         self.kernel = RNTK(learnable=True) if kernel is None else kernel
 
     def forward(

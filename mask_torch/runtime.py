@@ -46,7 +46,9 @@ class Runtime:
 def usable_device(device: Any) -> str:
     try:
         device = torch.device("cpu" if device is None else device)
-        torch.zeros(1, device=device).cpu()
+        if device.type != "cpu":
+            device = (probe := torch.zeros(1, device=device)).device  # which has an index
+            probe.cpu()
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         reason = str(error).splitlines()[0][:200]
         raise ValueError(f"device {str(device)!r} cannot be used: {reason}") from error

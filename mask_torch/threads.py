@@ -1,75 +1,58 @@
-"""Run NumPy work on several threads, each of which calls a single-threaded BLAS."""
+"""Run batches of work on several threads, in each of which torch uses one thread.
+
+Torch's own threads spin after each operation, and would take the processor from the fused loops.
+"""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 from functools import cache
-from threading import Lock
+from threading import Barrier, local
 from typing import TypeVar
 
-import numpy as np
-from threadpoolctl import ThreadpoolController
+import torch
 
-from mask_torch.resources import limit_threads, thread_count
+from mask_torch.resources import protect_forks, thread_count
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_SMALL_PRODUCT = 2**17  # terms, for which BLAS starts no threads
+_thread = local()
 
 
 def in_threads(function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
-    """The results in order, on as many threads as `thread_count` allows."""
+    """The results in order, on as many threads as `thread_count` allows.
 
-    def alone(job: Job) -> Result:
-        with limit_threads(1):
-            return function(job)
-
-    with _blas(os.getpid()).single_threaded():
-        if min(thread_count(), len(jobs)) <= 1:
-            return [function(job) for job in jobs]
-        pool = ThreadPoolExecutor(thread_count())
-        try:
-            return list(pool.map(alone, jobs))
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`left @ right`. BLAS's own idle threads would spin against the work that follows."""
-    if left.size * right.shape[1] <= _SMALL_PRODUCT:
-        return left @ right
-    result = np.empty((len(left), right.shape[1]), np.result_type(left, right))
-    height = max(64, -(-len(left) // thread_count()))
-    bands = [slice(top, top + height) for top in range(0, len(left), height)]
-    in_threads(lambda rows: np.matmul(left[rows], right, out=result[rows]), bands)
-    return result
-
-
-class _Blas:
-    """Its thread count belongs to the process, so the last caller to leave restores it."""
-
-    def __init__(self) -> None:
-        self._libraries = ThreadpoolController().select(user_api="blas")
-        self._lock, self._limit, self._callers = Lock(), ExitStack(), 0
-
-    @contextmanager
-    def single_threaded(self) -> Iterator[None]:
-        with self._lock:
-            if not self._callers:
-                self._limit.enter_context(self._libraries.limit(limits=1))
-            self._callers += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._callers -= 1
-                if not self._callers:
-                    self._limit.close()
+    Autograd records nothing in the other threads, so the jobs must need no gradients.
+    """
+    protect_forks()
+    threads = thread_count()
+    alone = min(threads, len(jobs)) <= 1 and torch.get_num_threads() <= threads
+    if alone or hasattr(_thread, "is_worker"):
+        return [function(job) for job in jobs]
+    return list(_pool(os.getpid(), threads).map(function, jobs))
 
 
 @cache
-def _blas(process: int) -> _Blas:
-    """One for each process, as a forked child must not inherit a held lock."""
-    return _Blas()
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """One for each process, as a forked child inherits no threads."""
+    own, started = torch.get_num_threads(), Barrier(threads + 1)
+
+    def start() -> None:
+        _thread.is_worker = True
+        torch.get_num_threads()  # a thread's first use of torch would undo the next line
+        torch.set_num_threads(1)
+        torch.set_grad_enabled(False)
+        started.wait()
+
+    pool = ThreadPoolExecutor(threads, "mask_torch")
+    try:
+        for _ in range(threads):
+            pool.submit(start)
+        started.wait()
+    except BaseException:
+        started.abort()
+        raise
+    finally:
+        torch.set_num_threads(own)  # the last call also sets the count of all later threads
+    return pool

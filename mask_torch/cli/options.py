@@ -75,7 +75,7 @@ def add_kernel_options(parser: argparse.ArgumentParser, certify: bool = False) -
         help="approximate each view through N steps, in linear time; none for exact; auto "
         "(default) is exact while that takes about a second",
     )
-    add("--wild", choices=("repair", "clip", "keep"), help="values far outside the usual range")
+    add("--wild", choices=("clip", "repair", "keep"), help="values far outside the usual range")
     add("--standardize", action=switch, help="scale each channel")
     add("--add-difference", action=switch, help="use each step's change too")
     add("--add-time", action=switch, help="use each step's place in its sequence too")

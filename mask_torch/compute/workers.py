@@ -11,8 +11,8 @@ from typing import Any
 from weakref import WeakSet
 
 import mask_torch
+from mask_torch.compute.runner import Runner
 from mask_torch.sequences.ragged import Ragged
-from mask_torch.views.mixture import Mixture
 
 _CONNECT_SECONDS = 10
 _TASKS_A_THREAD = 4
@@ -21,8 +21,8 @@ logger = logging.getLogger("mask_torch")
 
 
 class Local:
-    def __init__(self, mixture: Mixture) -> None:
-        self.mixture: Any = mixture
+    def __init__(self, runner: Runner) -> None:
+        self.runner: Any = runner
 
     def share(self, function: Callable[..., Any], *args: Any) -> Any:
         """A value that many pieces need. It is computed once, and can be an argument of `map`."""
@@ -39,10 +39,10 @@ class Cluster(Local):
     It could not replace scattered data, which only workers hold.
     """
 
-    def __init__(self, mixture: Mixture, client: Any) -> None:
+    def __init__(self, runner: Runner, client: Any) -> None:
         self.client, self.futures = client, WeakSet[Any]()
         _check_installations(client)
-        self.mixture = self.share(identity, mixture.quiet().run_as(threads=1))
+        self.runner = self.share(identity, runner.quiet().run_as(threads=1))
 
     def share(self, function: Callable[..., Any], *args: Any) -> Any:
         # A slice of a tensor would be pickled with the whole of its storage.
@@ -78,10 +78,10 @@ def identity(value: Any) -> Any:
 
 
 @contextmanager
-def workers_for(mixture: Mixture) -> Iterator[Local]:
-    scheduler = mixture.runtime.scheduler
+def workers_for(runner: Runner) -> Iterator[Local]:
+    scheduler = runner.runtime.scheduler
     if scheduler is None:
-        yield Local(mixture)
+        yield Local(runner)
         return
     try:
         from distributed import Client, KilledWorker
@@ -97,7 +97,7 @@ def workers_for(mixture: Mixture) -> Iterator[Local]:
                 "the Dask client is asynchronous: give its scheduler's address instead"
             )
         try:
-            with closing(Cluster(mixture, client)) as cluster:
+            with closing(Cluster(runner, client)) as cluster:
                 yield cluster
         except KilledWorker as error:
             raise ConnectionError(

@@ -12,6 +12,7 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
+from torch import nn
 
 from mask_torch.checks import check_number
 from mask_torch.compute.linear import Linear
@@ -164,9 +165,17 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
         output = None if target is None else classes.index(target)
         return self._explain(self.solution_.scores, output, X, lengths, return_baseline)
 
+    def to_module(self) -> nn.Module:
+        """A torch module from numeric steps to logits, whose softmax is `predict_proba`."""
+        check_is_fitted(self)
+        scores, factor = self.solution_.scores, self.solution_.sharpness
+        return self._module(
+            Linear(scores.references, scores.weights * factor, scores.offset * factor)
+        )
+
     def _class_scores(self, X: Any, lengths: Any) -> np.ndarray:
-        mixture, x = opened(self, X, lengths)
-        return self.solution_.scores(mixture, x)
+        runner, x = opened(self, X, lengths)
+        return self.solution_.scores(runner, x)
 
     def _labels(self, y: Any, raw: Raw) -> np.ndarray:
         ridge.check_targets(self, y, len(raw.x))

@@ -4,17 +4,19 @@ import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
 
 from mask_torch.compute.budget import affordable_landmarks, affordable_width, announce_features
+from mask_torch.compute.linear import Linear
+from mask_torch.compute.runner import Runner
 from mask_torch.estimators.core.landmarks import basis_error
-from mask_torch.estimators.core.method import Transformer, mixture_of, opened
+from mask_torch.estimators.core.method import Transformer, opened, runner_of
 from mask_torch.estimators.core.space import Basis
 from mask_torch.estimators.core.training import Footprint
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.solvers.spectrum import padded
-from mask_torch.views.features import FeatureMixture
-from mask_torch.views.mixture import Mixture
 
 
 class Projection(NamedTuple):
@@ -73,8 +75,16 @@ class RNTKFeatures(Transformer):
 
     def transform(self, X: Any, *, lengths: Any = None, client: Any = None) -> np.ndarray:
         """The features. With a Dask `client`, or its scheduler's address, workers compute them."""
-        mixture, x = opened(self, X, lengths)
-        return self._transform(mixture.with_client(client), x)
+        runner, x = opened(self, X, lengths)
+        return self._transform(runner.with_client(client), x)
+
+    def to_module(self) -> nn.Module:
+        """A torch module that gives `transform` of numeric steps, and is differentiable in them."""
+        check_is_fitted(self)
+        basis = self.solution_.basis
+        if basis.projection is None:
+            return self._module(None)
+        return self._module(Linear(basis.references, basis.projection, np.zeros(1)))
 
     @property
     def approximation_error_(self) -> float:
@@ -85,20 +95,23 @@ class RNTKFeatures(Transformer):
     def _n_features_out(self) -> int:
         if (projection := self.solution_.basis.projection) is not None:
             return projection.shape[1]
-        return self.kernel_.state_.columns.shape[1]
+        return self.kernel_.state_.module.width
 
     def _fit(self, X: Any, lengths: Any) -> Ragged:
         training = self._train(self._read(X, lengths))
-        asked, mixture, x = self.n_landmarks, training.mixture.quiet(), training.x
-        width = mixture.width if isinstance(mixture, FeatureMixture) else math.inf
-        if asked == "auto" and width <= affordable_width(mixture, x):
+        asked, runner, x = self.n_landmarks, training.runner.quiet(), training.x
+        if (
+            asked == "auto"
+            and training.has_features
+            and runner.width <= affordable_width(runner, x)
+        ):
             self.solution_ = Projection(Basis(None, None), 0.0)
         else:
-            count = affordable_landmarks(mixture, x) if asked == "auto" else asked or len(x)
+            count = affordable_landmarks(runner, x) if asked == "auto" else asked or len(x)
             count = min(int(count), len(x))
             basis, _ = training.basis(count)
             assert basis.projection is not None
-            error = basis_error(mixture, basis, x, training.shuffled())
+            error = basis_error(runner, basis, x, training.shuffled())
             whole_width = Basis(basis.references, padded(basis.projection, count))
             self.solution_ = Projection(whole_width, error)
         self._finish(training)
@@ -106,8 +119,8 @@ class RNTKFeatures(Transformer):
 
     def _fit_transform(self, X: Any, lengths: Any, client: Any = None) -> np.ndarray:
         x = self._fit(X, lengths)
-        return self._transform(mixture_of(self).with_client(client), x)
+        return self._transform(runner_of(self).with_client(client), x)
 
-    def _transform(self, mixture: Mixture, x: Ragged) -> np.ndarray:
-        announce_features(mixture, x, self._n_features_out)
-        return self.solution_.basis(mixture, x)
+    def _transform(self, runner: Runner, x: Ragged) -> np.ndarray:
+        announce_features(runner, x, self._n_features_out)
+        return self.solution_.basis(runner, x)

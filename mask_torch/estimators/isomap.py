@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mask_torch.checks import check_count
+from mask_torch.compute.runner import Runner
 from mask_torch.estimators.core.method import Transformer
 from mask_torch.estimators.core.space import Index, LowRank, count_distinct, warn_too_few
 from mask_torch.estimators.core.training import Footprint
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.solvers import isomap
-from mask_torch.views.mixture import Mixture
 
 _SOURCES = 256  # in a low-rank space, paths are measured from this many sequences
 
@@ -76,7 +76,7 @@ class RNTKIsomap(Transformer):
             warn_too_few(distinct, wanted, "the map shows little more than their distances")
         self.n_neighbors_ = max(1, min(asked, size - 1))
 
-        sources, dtype = np.arange(size), training.mixture.dtype
+        sources, dtype = np.arange(size), training.runner.dtype
         if isinstance(space, LowRank):
             sources = training.shuffled()[: min(_SOURCES, max(size // 2, dimensions + 1))]
         paths = np.zeros((size, len(sources)), dtype)
@@ -90,6 +90,6 @@ class RNTKIsomap(Transformer):
         self._finish(training)
         return self.embedding_.copy()
 
-    def _transform(self, mixture: Mixture, x: Ragged) -> np.ndarray:
+    def _transform(self, runner: Runner, x: Ragged) -> np.ndarray:
         index, scaling = self.solution_
-        return scaling.place(index.query(mixture, x, self.n_neighbors_))
+        return scaling.place(index.query(runner, x, self.n_neighbors_))

@@ -8,13 +8,13 @@ from sklearn.cluster import KMeans
 from sklearn.utils.validation import check_is_fitted
 
 from mask_torch.checks import check_count
+from mask_torch.compute.runner import Runner
 from mask_torch.estimators.core.method import Explanation, Transformer, checked_target, opened
 from mask_torch.estimators.core.space import count_distinct, warn_too_few
 from mask_torch.estimators.core.training import Footprint
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.solvers import kmeans
-from mask_torch.views.mixture import Mixture
 
 _RANK = 128  # of the features of many sequences, and more for many clusters
 _SILHOUETTE_SAMPLE = 3000
@@ -132,5 +132,5 @@ class RNTKKMeans(ClusterMixin, Transformer):
         self._finish(training)
         return np.sqrt(squares)
 
-    def _transform(self, mixture: Mixture, x: Ragged) -> np.ndarray:
-        return np.sqrt(np.maximum(self.solution_(mixture, x), 0))
+    def _transform(self, runner: Runner, x: Ragged) -> np.ndarray:
+        return np.sqrt(np.maximum(self.solution_(runner, x), 0))

@@ -7,7 +7,7 @@ from scipy.sparse import csr_matrix
 
 from mask_torch.checks import check_choice, check_count
 from mask_torch.compute.budget import announce
-from mask_torch.estimators.core.method import KernelMethod, mixture_of, opened
+from mask_torch.estimators.core.method import KernelMethod, opened, runner_of
 from mask_torch.estimators.core.space import Index, warn_too_few
 from mask_torch.estimators.core.training import Footprint
 from mask_torch.estimators.sequence_kernel import SequenceKernel
@@ -75,7 +75,7 @@ class RNTKNeighbors(KernelMethod):
 
         Without X, the queries are the training sequences, and none is its own neighbour.
         """
-        mixture, x = (mixture_of(self), None) if X is None else opened(self, X, lengths)
+        runner, x = (runner_of(self), None) if X is None else opened(self, X, lengths)
         asked = check_count("n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors)
         index, distinct = self.solution_
         count = min(asked, len(index) - (x is None))
@@ -83,16 +83,16 @@ class RNTKNeighbors(KernelMethod):
             warn_too_few(distinct, f"{asked} neighbours", f"giving {count}, with any duplicates")
         if index.coordinates is None and (references := index.basis.references) is not None:
             queries = references if x is None else x
-            cells = mixture.pair_cells(queries.lengths, references.lengths)
+            cells = runner.pair_cells(queries.lengths, references.lengths)
             size, advice = 32 * len(queries) * count, "Ask for fewer neighbours."
-            announce(mixture, queries, "the exact search", cells, size, advice)
+            announce(runner, queries, "the exact search", cells, size, advice)
         if not count:
             distances, indices = np.empty((1, 0)), np.empty((1, 0), np.int64)
         elif x is None:
-            distances, indices = index.within(mixture, count)
+            distances, indices = index.within(runner, count)
         else:
-            distances, indices = index.query(mixture, x, count)
-        return (distances.astype(mixture.dtype), indices) if return_distance else indices
+            distances, indices = index.query(runner, x, count)
+        return (distances.astype(runner.dtype), indices) if return_distance else indices
 
     def kneighbors_graph(
         self,

@@ -8,22 +8,21 @@ from sklearn.base import OutlierMixin
 
 from mask_torch.checks import check_count, check_number
 from mask_torch.compute import matrices
+from mask_torch.compute.runner import Runner
 from mask_torch.estimators.core.method import Explanation, KernelMethod, opened
 from mask_torch.estimators.core.references import (
-    References,
     distance_shares,
     references_of,
-    uncentred,
 )
 from mask_torch.estimators.core.space import warn_too_few
 from mask_torch.estimators.core.training import Footprint, Training
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.sequences.fingerprints import fingerprints
 from mask_torch.sequences.overlaps import count_overlaps, overlap, stretches
-from mask_torch.sequences.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged, to_host
 from mask_torch.solvers import outliers
 from mask_torch.solvers.search import Neighbors
-from mask_torch.views.mixture import Mixture
+from mask_torch.views.module import References
 
 _REFERENCES = 2048
 _FEWEST = 5  # distinct sequences, to tell what is usual
@@ -127,8 +126,9 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
 
     def score_samples(self, X: Any, *, lengths: Any = None) -> np.ndarray:
         """Minus the strangeness: -1 is typical, and lower is stranger."""
-        found = self._search(*opened(self, X, lengths))
-        return -outliers.blends(found, self.solution_.within).distances / self.solution_.unit
+        (runner, x), known = opened(self, X, lengths), self.solution_
+        distances = outliers.blends(self._search(runner, x), known.within).distances
+        return -distances / known.unit - np.add.reduceat(self._new_moves(x), x.starts)
 
     def decision_function(self, X: Any, *, lengths: Any = None) -> np.ndarray:
         """`score_samples` less `offset_`, which is negative for outliers."""
@@ -148,12 +148,20 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         """
         if target is not None:
             raise ValueError(f"there is one score to explain: leave out target={target!r}")
-        mixture, x = opened(self, X, lengths)
-        known, nearest = self.solution_, self._search(mixture, x)
+        runner, x = opened(self, X, lengths)
+        known, nearest = self.solution_, self._search(runner, x)
         blends = outliers.blends(nearest, known.within)
-        shares = distance_shares(uncentred(mixture), known.references, x, nearest.indices, blends)
-        found = self._on_input(X, lengths, x, shares / known.unit)
+        shares = distance_shares(runner.uncentred(), known.references, x, nearest.indices, blends)
+        found = self._on_input(X, lengths, x, shares / known.unit + self._new_moves(x))
         return (found, np.zeros(len(x))) if return_baseline else found
+
+    def _new_moves(self, x: Ragged) -> np.ndarray:
+        """The strangeness (S,) of the steps at which a channel that never moved in training does.
+
+        No landmark has such a move, so the kernel may not see it. It adds the limit to the score.
+        """
+        moved = self.kernel_.state_.intake.cleaning.moved(x)
+        return -self.offset_ * moved / np.add.reduceat(moved, x.starts).clip(1).repeat(x.lengths)
 
     def _checked_share(self) -> float | None:
         if isinstance(self.contamination, str) and self.contamination == "auto":
@@ -171,7 +179,7 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         The last array gives a reference that is each sequence's copy, if it has `count` such copies
         that it does not overlap; and otherwise -1.
         """
-        x, mixture = training.x, uncentred(training.mixture)
+        x, runner = training.x, training.runner.uncentred()
         most: Any = _REFERENCES if self.n_landmarks == "auto" else self.n_landmarks
         kept, rest = np.split(training.shuffled(), [max(2, most or len(x))])
         spans = np.arange(len(x))[:, None] + [0, 1] if spans is None else spans
@@ -190,27 +198,27 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
             allowed &= ~copies | (copies == allowed).all(axis=1, keepdims=True)
             return np.where(allowed, distances, np.inf)
 
-        references, within = references_of(mixture, x[kept], x)
+        references, within = references_of(runner, x[kept], x)
         allowed = barred(kept, within)
         usual = outliers.usual(allowed, np.unique(prints[kept], return_index=True)[1])
         usual |= twins[kept] >= 0
         parts = [outliers.nearest(allowed, count, usual)]
         if len(rest):
-            for rows, block in matrices.strips(mixture, x[rest], references, distance=True):
-                parts.append(outliers.nearest(barred(rest[rows], block), count, usual))
-        if isinstance(references, Ragged):
-            training.keep(references)
+            for rows, block in matrices.strips(runner, x[rest], references, distance=True):
+                parts.append(outliers.nearest(barred(rest[rows], to_host(block)), count, usual))
         training.landmarks = len(kept) if len(rest) else None
         back = np.argsort(np.r_[kept, rest])
         found = Neighbors(*(np.concatenate(part)[back] for part in zip(*parts, strict=True)))
         return references, within, found, twins
 
-    def _search(self, mixture: Mixture, x: Ragged) -> Neighbors:
+    def _search(self, runner: Runner, x: Ragged) -> Neighbors:
         known, prints = self.solution_, fingerprints(x)
         places = np.searchsorted(known.prints, prints).clip(max=len(known.prints) - 1)
         distances, indices = known.distances[places], known.indices[places]
         if len(new := np.flatnonzero(known.prints[places] != prints)):
-            strips = matrices.strips(uncentred(mixture), x[new], known.references, distance=True)
+            strips = matrices.strips(runner.uncentred(), x[new], known.references, distance=True)
             for rows, block in strips:
-                distances[new[rows]], indices[new[rows]] = outliers.nearest(block, indices.shape[1])
+                distances[new[rows]], indices[new[rows]] = outliers.nearest(
+                    to_host(block), indices.shape[1]
+                )
         return Neighbors(distances, indices)

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
+from torch import nn
 
 from mask_torch.checks import check_count
+from mask_torch.compute.runner import Runner
 from mask_torch.estimators.core.method import Explanation, Transformer, checked_target
 from mask_torch.estimators.core.training import Footprint
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.solvers.spectrum import padded
-from mask_torch.views.mixture import Mixture
 
 _SPARE_AXES = 60  # the components of very many sequences are sought among a sample's leading axes
 
@@ -68,6 +69,11 @@ class RNTKPCA(Transformer):
         output = checked_target(0 if target is None else target, self._n_features_out, "component")
         return self._explain(self.solution_, output, X, lengths, return_baseline)
 
+    def to_module(self) -> nn.Module:
+        """A torch module that gives `transform` of numeric steps, and is differentiable in them."""
+        check_is_fitted(self)
+        return self._module(self.solution_)
+
     @property
     def _n_features_out(self) -> int:
         return len(self.eigenvalues_)
@@ -90,5 +96,5 @@ class RNTKPCA(Transformer):
         self._finish(training)
         return padded(found.scores, count)
 
-    def _transform(self, mixture: Mixture, x: Ragged) -> np.ndarray:
-        return self.solution_(mixture, x)
+    def _transform(self, runner: Runner, x: Ragged) -> np.ndarray:
+        return self.solution_(runner, x)

@@ -9,6 +9,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
+from torch import nn
 
 from mask_torch.compute import matrices
 from mask_torch.compute.linear import Linear
@@ -146,15 +147,15 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
         The model does not extrapolate, so the deviation grows with the distance from the training
         sequences. Where it is not asked for, a warning names a sequence far outside their range.
         """
-        (mixture, x), process = opened(self, X, lengths), self.solution_
+        (runner, x), process = opened(self, X, lengths), self.solution_
         intake, columns = self.kernel_.state_.intake, 0 if process.scaling.flat else slice(None)
         if not (return_std and process.novelty):
             intake.warn_if_far_out(x, Names.of(X))
         if not return_std:
-            return process.mean(mixture, x)[:, columns]
-        mean, spread, diagonal = process.mean, process.spread, mixture.diag(x)
+            return process.mean(runner, x)[:, columns]
+        mean, spread, diagonal = process.mean, process.spread, runner.diag(x)
         means, unexplained = np.empty((2, len(x), len(process.scale)))
-        for rows, strip in matrices.strips(mixture, x, spread.references):
+        for rows, strip in matrices.strips(runner, x, spread.references):
             block = torch.as_tensor(strip).double()
             means[rows], terms = (
                 to_host(block @ torch.as_tensor(part.weights).to(block)) + part.offset
@@ -184,6 +185,11 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
         mean = self.solution_.mean
         output = checked_target(0 if target is None else target, len(mean.offset), "column of y")
         return self._explain(mean, output, X, lengths, return_baseline)
+
+    def to_module(self) -> nn.Module:
+        """A torch module that gives `predict` of numeric steps, and is differentiable in them."""
+        check_is_fitted(self)
+        return self._module(self.solution_.mean, self.solution_.scaling.flat)
 
     def _targets(
         self, y: Any, count: int, sample_weight: Any, scaling: Scaling | None

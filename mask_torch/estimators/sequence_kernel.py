@@ -19,11 +19,10 @@ from mask_torch.estimators.core.settings import (
     Parameters,
     gives_distance,
     reading_of,
-    runtime_of,
 )
 from mask_torch.kernel.settings import PAPER
 from mask_torch.sequences.ragged import Ragged
-from mask_torch.views.features import FeatureMixture
+from mask_torch.views.module import MultiViewKernel, References
 
 
 class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -50,8 +49,8 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             while that takes about a second.
         encoder: what turns the input into numbers: "audio", "symbols", "text", an `AudioFrames`,
             `Symbols` or `TextTokens`, or None. "auto" follows the input, but never picks "text".
-        wild: "repair" the values that lie far outside the usual range, with a warning; "clip"
-            them, so that a spike stays one; or "keep" them.
+        wild: what to do with a value far outside the usual range: "clip" it, so that a spike stays
+            one; "repair" it from its neighbours; or "keep" it.
         standardize: scale each channel, and its differences, over all training steps.
         add_difference: show the network each step's change too.
         add_time: show it how far along the sequence each step is.
@@ -108,7 +107,7 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         views: str | tuple[str, ...] = "auto",
         step_landmarks: int | str | None = "auto",
         encoder: str | Encoder | None = "auto",
-        wild: str = "repair",
+        wild: str = "clip",
         standardize: bool = True,
         add_difference: bool = True,
         add_time: bool = True,
@@ -148,11 +147,9 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """Learn the views, and keep a copy of the sequences or their features."""
         given = parameters_of(self)
         kernel, x = fit_kernel(given, read_training(X, lengths, self.encoder, reading_of(given)))
-        if isinstance(mixture := kernel.mixture, FeatureMixture):
-            announce_features(mixture, x, mixture.width)
-            self.state_ = replace(kernel, columns=matrices.features(mixture, x))
-        else:
-            self.state_ = replace(kernel, columns=x.clone())
+        runner = kernel.runner(given)
+        announce_features(runner, x, runner.width)
+        self.state_ = replace(kernel, columns=matrices.references_of(runner, x))
         return self
 
     def transform(self, X: Any, *, lengths: Any = None) -> np.ndarray:
@@ -164,6 +161,11 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """The symmetric matrix of the training sequences, at half the cost of `transform`."""
         self.fit(X, lengths=lengths)
         return self._matrix(None)
+
+    def to_module(self) -> MultiViewKernel:
+        """The fitted kernel as a torch module of numeric steps. It is a copy."""
+        check_is_fitted(self)
+        return self.state_.to_module(parameters_of(self))
 
     def __sklearn_tags__(self) -> Tags:
         return sequence_tags(super().__sklearn_tags__())
@@ -181,11 +183,11 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     @property
     def views_(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(term.family for term in self.state_.mixture.terms))
+        return self.state_.module.families
 
     @property
     def scales_(self) -> list[int]:
-        return sorted({term.view.pooling for term in self.state_.mixture.terms})
+        return sorted({term.view.pooling for term in self.state_.module.terms})
 
     @property
     def step_landmarks_(self) -> int | None:
@@ -205,21 +207,34 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.state_.columns)
+        return len(self._columns())
+
+    def _columns(self) -> References:
+        state = self.state_
+        if state.columns is not None:
+            return state.columns
+        if "sequences" not in state.unsaved:
+            raise ValueError(
+                "this kernel's model does not keep its training sequences, as it was loaded, was "
+                "trained in parts, or had very many. For the kernel between X and Y, call "
+                "kernel_.to_module()(X, Y)"
+            )
+        runner, x = state.runner(parameters_of(self)), state.unsaved["sequences"]
+        return state.unsaved.built("references", lambda: matrices.references_of(runner, x))
 
     def _matrix(self, x: Ragged | None) -> np.ndarray:
-        given, columns = parameters_of(self), self.state_.columns
-        mixture = replace(self.state_.mixture, runtime=runtime_of(given))
-        distance, rows = gives_distance(given), columns if x is None else x
-        if isinstance(mixture, FeatureMixture) and x is None:
-            return matrices.of_features(mixture, columns, distance)
+        given, columns = parameters_of(self), self._columns()
+        runner, distance = self.state_.runner(given), gives_distance(given)
+        rows = columns if x is None else x
+        if not isinstance(rows, Ragged):
+            return matrices.matrix(runner, rows, distance=distance)
         cells = 0.0
         if isinstance(columns, Ragged):
-            cells = mixture.pair_cells(rows.lengths, columns.lengths) / (2 if x is None else 1)
-        size = len(rows) * len(columns) * np.dtype(mixture.dtype).itemsize
+            cells = runner.pair_cells(rows.lengths, columns.lengths) / (2 if x is None else 1)
+        size = len(rows) * len(columns) * np.dtype(runner.dtype).itemsize
         what = f"a Gram matrix of {len(rows):,} by {len(columns):,}"
-        announce(mixture, rows, what, cells, size, matrices.TOO_LARGE)
-        return matrices.matrix(mixture, rows, None if x is None else columns, distance=distance)
+        announce(runner, rows, what, cells, size, matrices.TOO_LARGE)
+        return matrices.matrix(runner, rows, None if x is None else columns, distance=distance)
 
 
 _DEFAULTS = SequenceKernel().get_params(deep=False)

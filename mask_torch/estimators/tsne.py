@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mask_torch.checks import check_count, check_number
+from mask_torch.compute.runner import Runner
 from mask_torch.estimators.core.method import Transformer
 from mask_torch.estimators.core.space import count_distinct, warn_too_few
 from mask_torch.estimators.core.training import Footprint
@@ -13,7 +14,6 @@ from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.solvers import tsne
 from mask_torch.solvers.spectrum import padded
-from mask_torch.views.mixture import Mixture
 
 _PLACEMENT_NEIGHBOURS = 10
 
@@ -93,14 +93,15 @@ class RNTKTSNE(Transformer):
             graph = space.graph(min(size - 1, max(int(3 * perplexity), 5)), training.seed())
             start = padded(space.spectrum(dimensions).scores.astype(np.float64), dimensions)
             start = start / (start[:, 0].std() or 1) + training.rng.normal(0, 0.01, start.shape)
-            steps, runtime = int(self.max_iter), training.mixture.runtime
+            steps, runtime = int(self.max_iter), training.runner.runtime
             schedule = tsne.Schedule(steps, self.early_exaggeration, self.learning_rate)
             points, loss = tsne.optimise(graph, perplexity, 5e-5 * start, schedule, runtime)
 
         self.solution_ = space.index().take(given_order)
-        self.embedding_ = points[given_order].astype(training.mixture.dtype)
+        self.embedding_ = points[given_order].astype(training.runner.dtype)
         self.perplexity_, self.kl_divergence_, self.n_iter_ = perplexity, loss, steps
-        training.keep(self.solution_.basis.references)
+        if training.kernel.columns is not None:  # they stand in the sorted order
+            training.keep(self.solution_.basis.references)
         self._finish(training)
         return self.embedding_.copy()
 
@@ -117,6 +118,6 @@ class RNTKTSNE(Transformer):
             return automatic
         return perplexity
 
-    def _transform(self, mixture: Mixture, x: Ragged) -> np.ndarray:
+    def _transform(self, runner: Runner, x: Ragged) -> np.ndarray:
         count = min(_PLACEMENT_NEIGHBOURS + 1, len(self.solution_))
-        return tsne.place(self.embedding_, self.solution_.query(mixture, x, count))
+        return tsne.place(self.embedding_, self.solution_.query(runner, x, count))

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mask_torch.kernel import opaque
 from mask_torch.kernel.module import RNTK
@@ -15,7 +15,7 @@ from mask_torch.sequences.ragged import concatenate
 def mmd(
     X: Any,
     Y: Any,
-    kernel: RNTK | None = None,
+    kernel: nn.Module | None = None,
     *,
     unbiased: bool = False,
     lengths: Any = None,
@@ -26,7 +26,7 @@ def mmd(
 
     Args:
         X, Y: sequences in any form that `RNTK` takes.
-        kernel: by default `RNTK(normalize=True)`.
+        kernel: an `RNTK` or a `MultiViewKernel`; by default `RNTK(normalize=True)`.
         unbiased: leave out each sequence's kernel with itself. The result then averages 0 over
             samples of one distribution, and can be negative. Otherwise it is 0 for equal sets.
 

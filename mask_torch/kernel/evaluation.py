@@ -43,12 +43,12 @@ def evaluate(
             "Give an estimator n_landmarks, or write the matrix to disk with write_gram.",
             sides[0].values.device,
         )
-    encoded = [Encoded(_steps(network, x, working), None, dtype, x.values.device) for x in sides]
+    encoded = [Encoded(steps_of(network, x, working), None, dtype, x.values.device) for x in sides]
     return _compare(network, encoded, paired, distance)
 
 
 def encode(network: Network, x: Ragged, precision: torch.dtype | None, norms: bool) -> Encoded:
-    steps = _steps(network, x, working_dtype(network, precision or x.values.dtype))
+    steps = steps_of(network, x, working_dtype(network, precision or x.values.dtype))
     own = _norms(network, steps) if norms and network.normalize else None
     return Encoded(steps, own, x.values.dtype, x.values.device)
 
@@ -58,12 +58,12 @@ def cells(network: Network, x: Any, y: Any) -> Tensor:
     device, shape = sides[0].values.device, [int(side.lengths[0]) for side in sides]
     what = f"the cells of {shape[0]:,} by {shape[1]:,} steps"
     require_memory(32 * math.prod(shape), what, "Take shorter pieces.", device)
-    summed = [_steps(network._replace(readout="sum"), side, torch.float64) for side in sides]
+    summed = [steps_of(network._replace(readout="sum"), side, torch.float64) for side in sides]
     scales = [steps.log_scale for steps in summed]
-    with _full_precision(device):
+    with full_precision(device):
         result = step_cells(summed[0].features.values, summed[1].features.values, network.cell)
         if network.normalize:
-            own = [_steps(network, side, torch.float64) for side in sides]
+            own = [steps_of(network, side, torch.float64) for side in sides]
             norms = [_norms(network, steps) for steps in own]
             result = result * finish.cosine(torch.ones_like(norms[0]), *norms)
             scales = [scale - steps.log_scale for scale, steps in zip(scales, own, strict=True)]
@@ -100,24 +100,24 @@ def _compare(network: Network, sides: list[Encoded], paired: bool, distance: boo
         own = [(sums if paired else sums.diagonal()).to(torch.float64, copy=True)]
     else:
         own = [_norms(network, s.steps) if s.norms is None else s.norms for s in sides]
-    with _full_precision(sums.device):
+    with full_precision(sums.device):
         formula = similarity_or_distance if normalized else finish.raw
         result = finish.apply(formula, sums, own[0], own[-1], dtype)
     return delivered(finish.check_finite(result, normalized), sides[0].device or result.device)
 
 
-def _steps(network: Network, x: Ragged, working: torch.dtype) -> Steps:
+def steps_of(network: Network, x: Ragged, working: torch.dtype) -> Steps:
     protect_forks()
     x = for_computing(x)
     sigmas = network.sigmas_on(x.values.device)
-    with _full_precision(x.values.device):
+    with full_precision(x.values.device):
         return step_features(
             x, sigmas, network.cell, network.readout, network.bidirectional, working
         )
 
 
 def _sums(network: Network, x: Steps, y: Steps, pairing: Pairing) -> Tensor:
-    with _full_precision(x.log_scale.device):
+    with full_precision(x.log_scale.device):
         return backends.cell_sums(x.features, y.features, pairing, network.cell, network.backend)
 
 
@@ -129,5 +129,5 @@ def _common_dtype(sides: list[Ragged]) -> torch.dtype:
     return reduce(torch.promote_types, [side.values.dtype for side in sides])
 
 
-def _full_precision(device: torch.device) -> torch.autocast:
+def full_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(computing_device(device).type, enabled=False)

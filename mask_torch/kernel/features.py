@@ -1,9 +1,6 @@
-"""Features of the kernel in linear time, as a `torch.nn.Module`.
+"""Features of the kernel in linear time, as a `torch.nn.Module`. `landmarks.py` has the formula."""
 
-This is the differentiable form of `landmarks.py`, which gives the formula. The sums c(x) and the
-kernel G between landmarks both come from the back ends, and so from the cells of `recursion.py`.
-"""
-
+import zlib
 from ast import literal_eval
 from typing import Any, NamedTuple, Self
 
@@ -13,33 +10,27 @@ from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from mask_torch.checks import check_count, check_flag, check_number
-from mask_torch.kernel import backends, finish, opaque
+from mask_torch.kernel import backends, evaluation, finish, opaque
+from mask_torch.kernel.cache import Cache
 from mask_torch.kernel.devices import computing_device, delivered, for_computing
-from mask_torch.kernel.landmarks import landmark_gram, landmark_steps, with_omega
-from mask_torch.kernel.module import RNTK, as_operands, from_operands
+from mask_torch.kernel.landmarks import Landmarks
+from mask_torch.kernel.module import RNTK, as_operands, from_operands, network_of
 from mask_torch.kernel.pieces import cut_pieces
 from mask_torch.resources import require_memory
 from mask_torch.sequences.convert import as_ragged, check_channels, float_type
-from mask_torch.sequences.ragged import Ragged, is_vmapped, to_host
+from mask_torch.sequences.ragged import Ragged, to_host
 
 _JITTER = 1e-3
-
-
-class _Basis(NamedTuple):
-    """All that depends on the kernel and the pieces, and not on the input."""
-
-    landmarks: Ragged  # (M, directions, F): step features, whose omegas give each the norm 1
-    factor: Tensor  # (M, M): L, the Cholesky factor of their kernel
 
 
 class _Kept(NamedTuple):
     settings: tuple[Any, ...]
     pieces: Tensor
-    basis: _Basis
+    landmarks: Landmarks
 
 
-# The latest basis of each layer. A compiled graph sees tensors and no module, so the key is the
-# storage of the pieces, and the entry goes when they do.
+# The latest landmarks of each layer. A compiled graph sees tensors and no module, so the key is
+# the storage of the pieces, and the entry goes when they do.
 _KEPT = WeakIdKeyDictionary()
 
 
@@ -79,6 +70,7 @@ class StepFeatures(nn.Module):
 
     pieces: Tensor
     first_steps: Tensor
+    frozen: Cache | None = None  # set by an owner who changes nothing, to spare each call's checks
 
     def __init__(
         self, kernel: RNTK, pieces: Any, learnable: bool = False, *, jitter: float = _JITTER
@@ -112,7 +104,7 @@ class StepFeatures(nn.Module):
         jitter: float = _JITTER,
         random_state: int | np.random.Generator | None = 0,
     ) -> Self:
-        """A layer whose pieces are cut at random from X.
+        """A layer whose pieces are spread evenly over X, taken in a random order.
 
         Args:
             n_steps: M, the steps of all the pieces. If X has no more than that, the pieces are
@@ -132,8 +124,8 @@ class StepFeatures(nn.Module):
         if piece_steps is not None:
             piece_steps = check_count("piece_steps", piece_steps)
         x = as_ragged(X, lengths, channels_first=channels_first)
-        random = np.random.default_rng(random_state)
-        pieces = cut_pieces(_checked_kernel(kernel), x, n_steps, piece_steps, random)
+        x = _shuffled(x, np.random.default_rng(random_state))
+        pieces = cut_pieces(_checked_kernel(kernel), x, n_steps, piece_steps)
         return cls(kernel, pieces, learnable, jitter=jitter)
 
     @property
@@ -173,6 +165,22 @@ class StepFeatures(nn.Module):
             jitter=torch.as_tensor(self.jitter, dtype=torch.float64, device="cpu"),
         )
 
+    def landmarks(self, precision: torch.dtype) -> Landmarks:
+        """The pieces as the cells need them, for input that is checked already.
+
+        :meta private:
+        """
+
+        def prepare() -> Landmarks:
+            return _kept_landmarks(self.kernel, self.cut_pieces, self.jitter, precision)
+
+        return prepare() if self.frozen is None else self.frozen.built(precision, prepare)
+
+    @property
+    def cut_pieces(self) -> Ragged:
+        """:meta private:"""
+        return _cut(self.pieces, self.first_steps)
+
     def extra_repr(self) -> str:
         shape = f"out_features={self.out_features}, channels={self.pieces.shape[1]}"
         return f"{shape}, learnable={self.learnable}, jitter={self.jitter:g}"
@@ -208,71 +216,55 @@ def _features(
     lengths: Any,
     channels_first: bool,
 ) -> Tensor:
-    x = as_ragged(X, lengths, channels_first=channels_first)
-    pieces = Ragged(values, np.diff(np.flatnonzero(to_host(first_steps)), append=len(values)))
+    x, pieces = as_ragged(X, lengths, channels_first=channels_first), _cut(values, first_steps)
     check_channels(x, pieces, ("X", "the pieces"))
-    device = x.values.device
+    device, dtype = x.values.device, x.values.dtype
     if device != values.device:
         raise ValueError(f"X is on {device} and the layer is on {values.device}")
-    steps = kernel.encode(x, norms=False).steps
-    working = steps.features.values.dtype
     require_memory(
-        4 * len(x) * len(values) * working.itemsize,
+        4 * len(x) * len(values) * max(dtype.itemsize, 4),
         f"a matrix of {len(values):,} features for {len(x):,} sequences",
         "Pass the sequences in batches.",
         computing_device(device),
     )
-    with torch.autocast(computing_device(device).type, enabled=False):
-        landmarks, factor = _kept_basis(kernel, pieces, jitter, working)
-        sums = backends.cell_sums(steps.features, landmarks, "steps", kernel.cell(), kernel.backend)
-        features = torch.linalg.solve_triangular(factor.mT, sums.sum(1), upper=True, left=False)
-        if kernel.normalize:
-            # K(x, x) itself would cost T x T cells.
-            norms = features.norm(dim=1, keepdim=True)
-            features = features / norms.masked_fill(norms == 0, 1)
-        else:
-            features = features * steps.log_scale.exp2()[:, None]
-        result = features.to(x.values.dtype).contiguous()
+    with evaluation.full_precision(device):
+        landmarks = _kept_landmarks(kernel, pieces, jitter, dtype)
+        response = landmarks.respond(for_computing(x))
+        features = landmarks.whitening(response.sums)
+        # The features are scaled to length 1, as K(x, x) itself would cost T x T cells.
+        factor = finish.inverse_norms(features) if kernel.normalize else response.scale
+        result = (features * factor[:, None]).to(dtype).contiguous()
     return delivered(finish.check_finite(result, kernel.normalize), device)
 
 
-def _kept_basis(kernel: RNTK, pieces: Ragged, jitter: float, working: torch.dtype) -> _Basis:
-    """`_basis`, computed again only if its arguments have changed or a derivative may need it."""
-    words, sigmas = as_operands(kernel, pieces.values.device)
-    for tensor in (pieces.values, sigmas):
-        if backends.is_transformed(tensor) or (tensor.requires_grad and torch.is_grad_enabled()):
-            return _basis(kernel, pieces, jitter, working)
+def _cut(values: Tensor, first_steps: Tensor) -> Ragged:
+    return Ragged(values, np.diff(np.flatnonzero(to_host(first_steps)), append=len(values)))
+
+
+def _kept_landmarks(
+    kernel: RNTK, pieces: Ragged, jitter: float, precision: torch.dtype
+) -> Landmarks:
+    """The landmarks, made again only if something has changed or a derivative may need it."""
+    network = network_of(kernel)
+    working = evaluation.working_dtype(network, precision)
+    if backends.is_differentiated(pieces.values, *network.sigmas):
+        return Landmarks(network, for_computing(pieces), working, jitter)
+    network = network._replace(sigmas=network.sigma_values())
     # By value: version counters miss writes through `.data`.
-    settings = words, sigmas.tolist(), pieces.lengths.tobytes(), jitter, working
+    settings = network, pieces.lengths.tobytes(), jitter, working
     storage = pieces.values.untyped_storage()
     kept = _KEPT.get(storage)
     if kept is None or kept.settings != settings or not torch.equal(kept.pieces, pieces.values):
         # What is made in inference mode could not serve a later backward pass.
         with torch.inference_mode(False), torch.no_grad():
-            basis = _basis(kernel, pieces, jitter, working)
-            kept = _KEPT[storage] = _Kept(settings, pieces.values.clone(), basis)
-    return kept.basis
+            copy = pieces.clone()
+            landmarks = Landmarks(network, for_computing(copy), working, jitter)
+            kept = _KEPT[storage] = _Kept(settings, copy.values, landmarks)
+    return kept.landmarks
 
 
-def _basis(kernel: RNTK, pieces: Ragged, jitter: float, working: torch.dtype) -> _Basis:
-    pieces = for_computing(pieces)
-    if not (is_vmapped(pieces.values) or pieces.values.isfinite().all()):
-        raise ValueError("the pieces hold NaN or an infinity, as they do after training diverges")
-    steps = landmark_steps(kernel, pieces, working)
-    gram = landmark_gram(steps, kernel.cell(), kernel.backend)
-    own = finish.check_finite(gram.diagonal(), normalized=True)
-    scale = own.masked_fill(own == 0, 1).rsqrt()
-    unit = with_omega(steps, steps.values[..., :1] * scale[:, None, None])
-    return _Basis(unit, _cholesky(gram * scale * scale[:, None], jitter))
-
-
-def _cholesky(gram: Tensor, jitter: float) -> Tensor:
-    identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
-    # Less than this would be lost in the diagonal, and leave a factor made of rounding errors.
-    jitter = max(jitter, 16 * torch.finfo(gram.dtype).eps)
-    while jitter < 1 and not is_vmapped(gram):
-        factor, failed = torch.linalg.cholesky_ex(gram + jitter * identity)
-        if not failed:
-            return factor
-        jitter *= 10
-    return torch.linalg.cholesky(gram + jitter * identity)
+def _shuffled(x: Ragged, random: np.random.Generator) -> Ragged:
+    """x in a random order that does not depend on the given one."""
+    rows = x.values.detach().cpu().float().contiguous().numpy()
+    checksums = [zlib.crc32(sequence.data) for sequence in np.split(rows, x.starts[1:])]
+    return x[random.permutation(np.lexsort((x.lengths, np.array(checksums, np.int64))))]

@@ -38,6 +38,12 @@ def _ordinary(norms: Tensor) -> bool:
     return bool(((norms > 1e-18) & (norms < 1e18)).all())
 
 
+def inverse_norms(features: Tensor) -> Tensor:
+    """The factors (N,) that give rows the length 1. A row of zeros stays one."""
+    norms = torch.linalg.vector_norm(features, dim=1)
+    return norms.masked_fill(norms == 0, 1).reciprocal()
+
+
 def rounding(dtype: torch.dtype) -> float:
     """How far below 1 the normalised kernel of two equal sequences may fall."""
     return max(4 * torch.finfo(dtype).eps, 1e-13)

@@ -3,34 +3,203 @@
 Short pieces run as sequences of their own, and each of their M steps is a landmark. With the cells
 k(t, j) of `recursion.py` between a sequence and the pieces,
 
-    c_j(x) = sum over t of omega_t omega_j k(t, j) / (the norm of landmark j)
+    c_j(x) = sum over t of omega_t omega_j k(t, j)
 
-is the inner product of the sequence's feature vector with a unit vector. With G = L L' the M x M
-kernel of those unit vectors, L^-1 c(x) are Nystrom features of the RNTK. Both directions of a
-bidirectional network add up in one landmark.
+is the inner product of the sequence's feature vector with that of landmark j. `nystrom.py` turns
+these sums into features of the RNTK. Both directions of a bidirectional network add up in one
+landmark. A network without memory also has *peaks*: the largest k(t, j) along the sequence.
 """
 
 import math
 from collections.abc import Iterator
-from copy import copy
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mask_torch.kernel import backends
-from mask_torch.kernel.devices import computing_device
-from mask_torch.kernel.module import RNTK, as_operands
+from mask_torch.kernel import backends, evaluation, finish
+from mask_torch.kernel.backends.fused import Fused
+from mask_torch.kernel.nystrom import Whitening
 from mask_torch.kernel.recursion import cell_rows
-from mask_torch.kernel.settings import Cell
+from mask_torch.kernel.settings import Cell, Network
 from mask_torch.resources import require_memory
-from mask_torch.sequences.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged, is_vmapped
 
 if TYPE_CHECKING:
     from mask_torch.kernel.backends.fused_cpu.landmarks import LandmarkLoop
 
 _ROW_CELLS = 2**17  # of one row of the torch ops on a CPU
+
+
+class Landmarks:
+    """All that depends on a network and its pieces, and not on the input.
+
+    Attributes:
+        steps: the pieces' step features (M, directions, F). Each step's largest omega is 1.
+        loop: the fused loop for them, if the CPU has one for this network.
+    """
+
+    def __init__(self, network: Network, pieces: Ragged, dtype: torch.dtype, jitter: float) -> None:
+        if not (is_vmapped(pieces.values) or pieces.values.isfinite().all()):
+            raise ValueError(
+                "the pieces hold NaN or an infinity, as they do after training diverges"
+            )
+        self.network, self._jitter = network, jitter
+        # The summed readout leaves each step its own omega.
+        steps = step_features(network._replace(readout="sum"), pieces, dtype)[0]
+        # A landmark's size cancels against its norm, so autograd may take the divisor as constant.
+        largest = steps.values[..., :1].detach().amax(1, keepdim=True)
+        self.steps = with_omega(steps, steps.values[..., :1] / largest.masked_fill(largest == 0, 1))
+        self.loop: LandmarkLoop | None = None
+        if _is_fused(network, steps.values):
+            self.loop = backends.load("numba").LandmarkLoop(self.steps.values, network.cell.ntk)
+        self._whitening: Whitening | None = None
+
+    def __len__(self) -> int:
+        return self.steps.values.shape[0]
+
+    @property
+    def whitening(self) -> Whitening:
+        """The map from sums to features. Peaks alone do not need it, so it is made on demand."""
+        if self._whitening is None:
+            # What is made in inference mode could not serve a later backward pass.
+            with torch.inference_mode(False):
+                gram = finish.check_finite(self._gram(), normalized=True)
+                self._whitening = Whitening(gram, self._jitter)
+        return self._whitening
+
+    def respond(self, x: Ragged) -> "Response":
+        return Response(self, *step_features(self.network, x, self.steps.values.dtype))
+
+    def _gram(self) -> Tensor:
+        """The kernel (M, M) between the landmarks."""
+        steps, like, cell = self.steps, self.steps.values, self.network.cell
+        depths = steps.positions() + 1
+        require_memory(
+            6 * (len(like) ** 2 + int(depths.sum()) * like[0].numel()) * like.itemsize,
+            f"the kernel between {len(like):,} landmark steps",
+            "Take fewer steps, or shorter pieces.",
+            like.device,
+        )
+        recorded = backends.is_differentiated(like)
+        if self.loop is not None and (self.loop.has_peaks or not recorded):
+            gram = Response(self, Ragged(like, np.ones(len(like), np.int64)), like).sums
+        elif not recorded and backends.choose(self.network.backend, like.device, cell) == "torch":
+            gram, omega = like.new_empty(len(like), len(like)), like[..., 0].T
+            for rows, cells in landmark_cells(steps, like, cell):
+                at = steps.index(rows)
+                gram[at] = (cells * omega[:, at, None] * omega[:, None]).sum(0)
+        else:
+            # A landmark is the last step of a prefix of its piece, so its row is that prefix's
+            # sums. One sweep could give every row, but autograd would then keep every cell.
+            prefixes = steps.windows(np.repeat(steps.starts, steps.lengths), depths)
+            is_last = prefixes.index(prefixes.positions() + 1 == np.repeat(depths, depths))
+            prefixes = with_omega(prefixes, prefixes.values[..., :1] * is_last[:, None, None])
+            gram = Response(self, prefixes, like).sums
+        return (gram + gram.T) / 2
+
+
+class Response:
+    """The cells of some sequences with the landmarks, by the fastest path that suits them.
+
+    Attributes:
+        sums: (N, M), c(x) over the sequence's scale.
+        scale: (N,), which counts as a constant.
+    """
+
+    def __init__(self, landmarks: Landmarks, steps: Ragged, scale: Tensor) -> None:
+        self.landmarks, self._steps, self.scale = landmarks, steps, scale
+        self._peaks: Tensor | None = None
+        y, loop, (_, cell, *_, backend) = landmarks.steps, landmarks.loop, landmarks.network
+        recorded = backends.is_differentiated(steps.values, y.values)
+        if loop is not None and not recorded:
+            sums, self._peaks = loop.sums(steps)
+        elif loop is not None and loop.has_peaks and _is_plain(steps.values):
+            sums, self._peaks = self._with_fused_gradients(loop)
+        elif not recorded and backends.choose(backend, y.values.device, cell) == "triton":
+            sums, self._peaks = backends.load("triton").step_sums(steps, y, cell)
+        else:
+            sums = backends.cell_sums(steps, y, "steps", cell, backend)
+        self.sums = sums[:, 0] if sums.shape[1] == 1 else sums.sum(1)
+
+    @property
+    def peaks(self) -> Tensor:
+        """The largest k(t, j) along each sequence, (N, M). The network must have no memory."""
+        if self._peaks is None:
+            y, cell = self.landmarks.steps.values, self.landmarks.network.cell
+            self._peaks = peak_cells(self._steps, y, cell)[:, None]
+        return self._peaks[:, 0]
+
+    def shares(self, weights: Tensor, peak_weights: Tensor | None = None) -> Tensor:
+        """Each step's part (S,) of `weights * sums + peak_weights * peaks`, summed over M.
+
+        A peak belongs to the first step that reaches it.
+        """
+        x, y, cell = self._steps, self.landmarks.steps.values, self.landmarks.network.cell
+        if (loop := self.landmarks.loop) is not None:
+            claims = torch.zeros_like(weights) if peak_weights is None else peak_weights
+            parts = loop.shares(x, weights, claims, claims if peak_weights is None else self.peaks)
+        else:
+            owners, omega = x.grid().owners, x.values[:, :, 0].T
+            parts, weighted = torch.zeros_like(omega, dtype=torch.float64), y[:, :, 0].T[:, None]
+            for rows, cells in landmark_cells(x, y, cell):
+                at = x.index(rows)
+                parts[:, at] = omega[:, at] * (cells * weighted * weights[owners[at]]).double().sum(
+                    2
+                )
+            if peak_weights is not None:
+                amounts = (peak_weights * self.peaks).double()
+                parts[0].index_add_(0, _peak_rows(x, y, cell).ravel(), amounts.ravel())
+        return parts[0] if len(parts) == 1 else parts[0] + x.with_values(parts[1]).reversed().values
+
+    def _with_fused_gradients(self, loop: "LandmarkLoop") -> tuple[Tensor, ...]:
+        x, y, cell = self._steps, self.landmarks.steps, self.landmarks.network.cell
+        sums, peaks = loop.sums(x)
+        fixed, both = x.with_values(x.values.detach()), y.values.requires_grad
+        lengths = x.lengths, y.lengths
+
+        def backward(weights: Tensor, claims: Tensor) -> tuple[Tensor, Tensor]:
+            return loop.gradients(fixed, weights[:, 0], claims[:, 0], peaks[:, 0], both)
+
+        def definition(*values: Tensor) -> tuple[Tensor, Tensor]:
+            left, right = map(Ragged, values, lengths)
+            sums = backends.torch_ops.forward(left, right, "steps", cell)
+            return sums, peak_cells(left, right.values, cell)[:, None]
+
+        return Fused((sums, peaks), backward, definition).attached(x.values, y.values)
+
+
+def step_features(network: Network, x: Ragged, dtype: torch.dtype) -> tuple[Ragged, Tensor]:
+    """The step features (S, directions, F), and the factor (N,) that each one's omegas lack."""
+
+    def in_torch_ops(values: Tensor, *sigmas: Tensor | float) -> tuple[Tensor, Tensor]:
+        steps = evaluation.steps_of(network._replace(sigmas=sigmas), x_with(values), dtype)
+        return steps.features.values, steps.log_scale.exp2()
+
+    x_with, fused = Ragged(x.values.detach(), x.lengths, x.known_grid).with_values, None
+    if _is_fused(network, x.values) and not (network.bidirectional or network.readout == "last"):
+        sigmas = network.sigma_values()
+        if sigmas[0] < math.sqrt(2) and sigmas[2] > 1e-100:
+            loops = backends.load("numba").steps
+            fused = loops.step_features(x, sigmas, network.readout == "mean", dtype)
+    if fused is None:
+        features, scale = in_torch_ops(x.values, *network.sigmas)
+        return x_with(features), scale
+    features, scale, roots = fused
+    if not backends.is_differentiated(x.values, *network.sigmas):
+        return x_with(features), scale
+
+    def backward(weights: Tensor) -> tuple[Tensor, Tensor]:
+        return loops.gradients(weights, x_with(features), roots, sigmas)
+
+    def definition(values: Tensor, sigmas: Tensor) -> tuple[Tensor]:
+        own, own_scale = in_torch_ops(values, *sigmas)
+        ratio = x.grid().each(own_scale / scale).to(dtype)[:, None, None]
+        return (with_omega(x_with(own), own[..., :1] * ratio).values,)
+
+    inputs = x.values.double(), torch.stack(network.sigmas_on(x.values.device))
+    return x_with(Fused((features,), backward, definition).attached(*inputs)[0]), scale
 
 
 def landmark_cells(x: Ragged, y: Tensor, cell: Cell) -> Iterator[tuple[np.ndarray, Tensor]]:
@@ -41,9 +210,8 @@ def landmark_cells(x: Ragged, y: Tensor, cell: Cell) -> Iterator[tuple[np.ndarra
     """
     columns = y.permute(2, 1, 0)[:, :, None].contiguous()
     order = np.argsort(-x.lengths, kind="stable")
-    most = max(1, _ROW_CELLS * (1 if y.is_cpu else 64) // len(y))
     while len(order):
-        lengths = x.lengths[order[:most]]
+        lengths = x.lengths[order[: _rows_at_once(y)]]
         lengths = lengths[2 * lengths + 16 >= lengths[0]]  # so that padding at most doubles
         starts, order = x.starts[order[: len(lengths)]], order[len(lengths) :]
         rows = starts + np.minimum(np.arange(lengths[0], dtype=np.int64)[:, None], lengths - 1)
@@ -53,178 +221,46 @@ def landmark_cells(x: Ragged, y: Tensor, cell: Cell) -> Iterator[tuple[np.ndarra
             yield rows[t, :running], cells[:, :running]
 
 
-def landmark_steps(kernel: RNTK, pieces: Ragged, precision: torch.dtype) -> Ragged:
-    """The step features (M, directions, F) of the pieces. Each step's largest omega is 1."""
-    summed = copy(kernel)
-    summed.readout = "sum"  # which leaves each step its own omega
-    steps = summed.encode(pieces, precision=precision, norms=False).steps.features
-    # A landmark's size cancels against its norm, so autograd may take the divisor as a constant.
-    largest = steps.values[..., :1].detach().amax(1, keepdim=True)
-    return with_omega(steps, steps.values[..., :1] / largest.masked_fill(largest == 0, 1))
+def peak_cells(x: Ragged, y: Tensor, cell: Cell) -> Tensor:
+    """The definition of the peaks (N, M). Without memory, a cell needs only its own two steps."""
+    steps = x.values[:, 0][_peak_rows(x, y, cell)]
+    return next(cell_rows(steps.permute(2, 0, 1)[None], y[:, 0].T[:, None], cell))
 
 
-def landmark_gram(steps: Ragged, cell: Cell, backend: str) -> Tensor:
-    """The differentiable kernel (M, M) between landmarks, with their omegas as they stand.
-
-    A landmark is the last step of a prefix of its piece, so its row is that prefix's c(x). Torch
-    ops can give every row in one sweep, but autograd would then keep every cell.
-    """
-    depths, like = steps.positions() + 1, steps.values
-    require_memory(
-        6 * (len(like) ** 2 + int(depths.sum()) * like[0].numel()) * like.itemsize,
-        f"the kernel between {len(like):,} landmark steps",
-        "Take fewer steps, or shorter pieces.",
-        like.device,
-    )
-    differentiated = like.requires_grad or backends.is_transformed(like)
-    if not differentiated and backends.choose(backend, like.device, cell) == "torch":
-        gram, omega = like.new_empty(len(like), len(like)), like[..., 0].T
-        for rows, cells in landmark_cells(steps, like, cell):
-            at = steps.index(rows)
-            gram[at] = (cells * omega[:, at, None] * omega[:, None]).sum(0)
-    else:
-        prefixes = steps.windows(np.repeat(steps.starts, steps.lengths), depths)
-        is_last = prefixes.index(prefixes.positions() + 1 == np.repeat(depths, depths))
-        prefixes = with_omega(prefixes, prefixes.values[..., :1] * is_last[:, None, None])
-        gram = backends.cell_sums(prefixes, steps, "steps", cell, backend).sum(1)
-    return (gram + gram.T) / 2
+def _peak_rows(x: Ragged, y: Tensor, cell: Cell) -> Tensor:
+    """The first row (N, M) of each sequence at which each landmark has its peak."""
+    steps, columns = x.values.detach()[:, 0].T[:, :, None], y.detach()[:, 0].T[:, None]
+    owners, size = x.grid().owners, steps.shape[1]
+    peaks = steps.new_full((len(x), len(y)), -math.inf)
+    firsts = torch.full_like(peaks, size, dtype=torch.int64)
+    for rows in torch.arange(size, device=y.device).split(_rows_at_once(y)):
+        cells = next(cell_rows(steps[None, :, rows], columns, cell))
+        own = owners[rows, None].expand_as(cells)
+        higher = peaks.scatter_reduce(0, own, cells, "amax")
+        reaching = torch.where(cells >= higher.gather(0, own), rows[:, None], size)
+        firsts = firsts.masked_fill(higher > peaks, size).scatter_reduce(0, own, reaching, "amin")
+        peaks = higher
+    return firsts
 
 
 def with_omega(steps: Ragged, omega: Tensor) -> Ragged:
     return steps.with_values(torch.cat([omega, steps.values[..., 1:]], dim=2))
 
 
-class Sums(NamedTuple):
-    """Of some sequences with the landmarks."""
-
-    values: np.ndarray  # (N, M): c(x), over the sequence's scale
-    scale: np.ndarray  # (N,) float64
-    peaks: np.ndarray  # (N, M): the largest k(t, j) along the sequence, in the forward direction
+def _rows_at_once(y: Tensor) -> int:
+    return max(1, _ROW_CELLS * (1 if y.is_cpu else 64) // len(y))
 
 
-class Landmarks:
-    """c(x) on arrays and without gradients, by the fastest path that suits the network."""
-
-    def __init__(
-        self, kernel: RNTK, pieces: Ragged, precision: torch.dtype, device: str = "cpu"
-    ) -> None:
-        self.kernel, self.cell, self.device = kernel, kernel.cell(), computing_device(device)
-        with torch.no_grad():
-            steps = landmark_steps(kernel, self._moved(pieces), precision)
-        self._y = with_omega(steps, torch.ones_like(steps.values[..., :1]))
-        self._count = len(steps.values)
-        self._backend = backends.choose(kernel.backend, self.device, self.cell)
-        fused = self._backend == "numba" and backends.is_one_layer_relu(self.cell)
-        self._loop = self._new_loop(self._y.values.numpy()) if fused else None
-        # Each landmark gets norm 1. One step's k(j, j) is 1 + u(j, j), which needs its whole piece.
-        omega = steps.values[:, :, 0].T.cpu().numpy()
-        if fused:
-            cells = self._sweep(self._y, np.ones(len(self), np.int64))[0]
-            cells *= omega[:, :, None]  # in place, as fresh memory would cost more than the cells
-            cells *= omega[:, None]
-            gram = cells[0] if len(cells) == 1 else cells.sum(axis=0)
-        else:
-            gram = landmark_gram(steps, self.cell, self._backend).cpu().numpy()
-        norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-        self._omega = omega / norms
-        gram /= 2 * norms
-        gram /= norms[:, None]
-        self.gram: np.ndarray = np.add(gram, gram.T, dtype=np.float64)
-        self._sigmas = None
-        if fused:
-            rest = steps.values.numpy()[..., 1:]
-            self._loop = self._new_loop(np.concatenate([self._omega.T[..., None], rest], axis=2))
-            self._sigmas = _tame_sigmas(kernel)
-
-    def __len__(self) -> int:
-        return self._count
-
-    def sums(self, x: Ragged) -> Sums:
-        if self._loop is not None:
-            rows, scale = self._rows(x)
-            values, peaks = self._loop.sums(rows, x.lengths)
-        else:
-            features, scale = self._features(x)
-            values, peaks = self._sweep(features, x.lengths)
-            values *= self._omega[:, None]
-        return Sums(values[0] if len(values) == 1 else values.sum(axis=0), scale, peaks[0])
-
-    def shares(
-        self, x: Ragged, weights: np.ndarray, peak_weights: np.ndarray, peaks: np.ndarray
-    ) -> np.ndarray:
-        """Each step's part (S,) of `weights * values + peak_weights * peaks`, summed over M.
-
-        The three are (N, M), and `peaks` are those of `sums`. Each belongs to the first step that
-        reaches it.
-        """
-        if self._loop is not None:
-            parts = self._loop.shares(self._rows(x)[0], x.lengths, weights, peak_weights, peaks)
-        else:
-            weighted = weights * self._omega[:, None]
-            parts = self._shares_by_torch(self._features(x)[0], weighted, peak_weights, peaks)
-        if len(parts) == 1:
-            return parts[0]
-        return parts[0] + x.with_values(torch.from_numpy(parts[1])).reversed().values.numpy()
-
-    def _new_loop(self, steps: np.ndarray) -> "LandmarkLoop":
-        from mask_torch.kernel.backends.fused_cpu.landmarks import LandmarkLoop
-
-        return LandmarkLoop(steps, self.cell.ntk, bool(self.kernel.sigma_w > 0))
-
-    def _moved(self, x: Ragged) -> Ragged:
-        return x.with_values(x.values.to(self.device, torch.float64))
-
-    def _rows(self, x: Ragged) -> tuple[np.ndarray, np.ndarray]:
-        """`_features` as an array. Torch's overhead would outweigh the cells of a few sequences."""
-        if self._loop is not None and self._sigmas is not None:
-            mean = self.kernel.readout == "mean"
-            if found := self._loop.steps(x.values.numpy(), x.lengths, self._sigmas, mean):
-                return found
-        features, scale = self._features(x)
-        return features.values.numpy(), scale
-
-    @torch.no_grad()
-    def _features(self, x: Ragged) -> tuple[Ragged, np.ndarray]:
-        precision = self._y.values.dtype
-        steps = self.kernel.encode(self._moved(x), precision=precision, norms=False).steps
-        return steps.features, steps.log_scale.cpu().double().exp2().numpy()
-
-    def _sweep(self, x: Ragged, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Over runs of `counts` rows: sums of omega k, and peaks, each (directions, runs, M)."""
-        if self._loop is not None:
-            return self._loop.sums(x.values.numpy(), counts)
-        if self._backend != "torch":
-            sums, largest = backends.load(self._backend).step_sums(x, self._y, self.cell)
-            return sums.transpose(0, 1).cpu().numpy(), largest.transpose(0, 1).cpu().numpy()
-        owners = np.repeat(np.arange(len(counts), dtype=np.int64), counts)
-        shape = x.values.shape[1], len(counts), len(self)
-        totals = x.values.new_zeros(shape, dtype=torch.float64)
-        peaks = x.values.new_full(shape, -math.inf)
-        for rows, cells in landmark_cells(x, self._y.values, self.cell):
-            at = x.index(owners[rows])
-            totals[:, at] += cells * x.values[x.index(rows), :, :1].transpose(0, 1)
-            peaks[:, at] = peaks[:, at].maximum(cells)
-        return totals.to(peaks.dtype).cpu().numpy(), peaks.cpu().numpy()
-
-    def _shares_by_torch(
-        self, x: Ragged, weights: np.ndarray, peak_weights: np.ndarray, peaks: np.ndarray
-    ) -> np.ndarray:
-        owners, omega = x.owners(), x.values[:, :, 0].T.cpu().numpy()
-        parts = np.zeros(omega.shape)
-        # The peaks are found again, as another back end may have rounded them differently.
-        best, best_rows = np.full(peaks.shape, -np.inf), np.zeros(peaks.shape, np.int64)
-        for rows, found in landmark_cells(x, self._y.values, self.cell):
-            at, cells = owners[rows], found.cpu().numpy()
-            parts[:, rows] = omega[:, rows] * (cells * weights[:, at]).sum(axis=2)
-            higher = cells[0] > best[at] + 1e-6  # torch's rounding varies with the batch
-            best[at] = np.where(higher, cells[0], best[at])
-            best_rows[at] = np.where(higher, rows[:, None], best_rows[at])
-        parts[0] += np.bincount(best_rows.ravel(), (peak_weights * peaks).ravel(), len(owners))
-        return parts
+def _is_fused(network: Network, values: Tensor) -> bool:
+    """Whether the CPU's loops for one ReLU layer may take these values."""
+    if not (values.is_cpu and backends.is_one_layer_relu(network.cell)):
+        return False
+    tensors = [each for each in (values, *network.sigmas) if isinstance(each, Tensor)]
+    if any(map(backends.is_transformed, tensors)):
+        return False
+    return backends.choose(network.backend, values.device, network.cell) == "numba"
 
 
-def _tame_sigmas(kernel: RNTK) -> tuple[float, ...] | None:
-    """The four sigmas, if `LandmarkLoop.steps` covers the network."""
-    sigmas = tuple(as_operands(kernel, torch.device("cpu"))[1].tolist())
-    tame = sigmas[0] < math.sqrt(2) and sigmas[2] > 1e-100
-    return sigmas if tame and not (kernel.bidirectional or kernel.readout == "last") else None
+def _is_plain(features: Tensor) -> bool:
+    """Whether step features have one direction, and only autograd differentiates them."""
+    return features.shape[1] == 1 and not backends.is_transformed(features)

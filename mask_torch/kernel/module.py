@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mask_torch.checks import check_choice, check_count, check_flag
-from mask_torch.kernel import backends, evaluation, opaque
+from mask_torch.kernel import evaluation, opaque
 from mask_torch.kernel.covariances import step_covariances
 from mask_torch.kernel.devices import computing_device, delivered, for_computing
 from mask_torch.kernel.inputs import Encoded, ragged_sides
@@ -56,6 +56,7 @@ class RNTK(nn.Module):
         tensor([1., 1., 1.])
     """
 
+    learned: tuple[str, ...]  # the sigmas that are parameters
     sigma_w = sigma_property("sigma_w")
     sigma_u = sigma_property("sigma_u")
     sigma_b = sigma_property("sigma_b")
@@ -78,7 +79,7 @@ class RNTK(nn.Module):
         backend: str = "auto",
     ) -> None:
         super().__init__()
-        self._learnable = check_flag("learnable", learnable)
+        self.learned = SIGMAS if check_flag("learnable", learnable) else ()
         self.sigma_w, self.sigma_u, self.sigma_b, self.sigma_v = sigma_w, sigma_u, sigma_b, sigma_v
         self.readout, self.activation, self.kind, self.backend = readout, activation, kind, backend
         self.n_layers, self.bidirectional, self.normalize = n_layers, bidirectional, normalize
@@ -91,7 +92,7 @@ class RNTK(nn.Module):
 
     @property
     def learnable(self) -> bool:
-        return self._learnable
+        return bool(self.learned)
 
     def forward(
         self,
@@ -144,7 +145,7 @@ class RNTK(nn.Module):
             >>> torch.allclose(kernel.cells(x, y).mean(), kernel([x], [y]))
             True
         """
-        return evaluation.cells(_network(self), x, y)
+        return evaluation.cells(network_of(self), x, y)
 
     def encode(
         self,
@@ -166,7 +167,7 @@ class RNTK(nn.Module):
             norms: also compute K(x, x), which a normalised kernel would else compute at each call.
         """
         x = as_ragged(X, lengths, channels_first=channels_first)
-        return evaluation.encode(_network(self), x, precision, norms)
+        return evaluation.encode(network_of(self), x, precision, norms)
 
     def step_covariances(self, x: Any, y: Any) -> tuple[Tensor, Tensor]:
         """Sigma and Pi of Eq. 7 and 8 for two sequences: float64, each (n_layers, T, T').
@@ -174,7 +175,7 @@ class RNTK(nn.Module):
         They belong to the forward direction and the kernel before normalisation.
         """
         sides = ragged_sides([x], [y], None, None, False, False)
-        network, (left, right) = _network(self), map(for_computing, sides)
+        network, (left, right) = network_of(self), map(for_computing, sides)
         sigmas, device = network.sigmas_on(left.values.device), sides[0].values.device
         sigma, pi = step_covariances(left, right, sigmas, network.cell, self.readout)
         return delivered(sigma, device), delivered(pi, device)
@@ -186,10 +187,6 @@ class RNTK(nn.Module):
         return ", ".join(
             [f"{n}={sigma:.4g}" for n, sigma in zip(SIGMAS, sigmas, strict=True)] + rest
         )
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Pickles of release 0.1 hold fixed sigmas under their public names.
-        super().__setstate__({f"_{k}" if k in SIGMAS else k: v for k, v in state.items()})
 
     def _call(
         self,
@@ -203,9 +200,9 @@ class RNTK(nn.Module):
     ) -> Tensor:
         arguments = X, Y, lengths, y_lengths, channels_first, paired, distance
         if not torch.compiler.is_compiling():
-            return evaluation.evaluate(_network(self), *arguments)
+            return evaluation.evaluate(network_of(self), *arguments)
         if X is None or not opaque.accepts(X, Y):
-            return torch.compiler.disable(evaluation.evaluate)(_network(self), *arguments)
+            return torch.compiler.disable(evaluation.evaluate)(network_of(self), *arguments)
         if Y is X and y_lengths is lengths:
             Y = y_lengths = None
         other = X if Y is None else Y
@@ -222,12 +219,6 @@ class RNTK(nn.Module):
             sigmas=sigmas,
         )
 
-    def _sums(self, x: Any, y: Any, pairing: Any) -> Tensor:
-        return backends.cell_sums(x.features, y.features, pairing, self.cell(), self.backend)
-
-    def _working_dtype(self, dtype: torch.dtype, device: torch.device, longest: int) -> torch.dtype:
-        return evaluation.working_dtype(_network(self), dtype, longest)
-
     def cell(self) -> Cell:
         """The architecture as the back ends see it. This checks settings assigned since."""
         check_choice("readout", self.readout, READOUTS)
@@ -240,15 +231,31 @@ class RNTK(nn.Module):
         return Cell(layers, self.activation == "erf", self.kind == "ntk", self.readout == "last")
 
 
-def _network(kernel: RNTK) -> Network:
+def network_of(kernel: RNTK) -> Network:
+    """The kernel's checked settings at this moment."""
     sigmas = kernel.sigma_w, kernel.sigma_u, kernel.sigma_b, kernel.sigma_v
     rest = kernel.readout, kernel.bidirectional, kernel.normalize, kernel.backend
     return Network(sigmas, kernel.cell(), *rest)
 
 
+def settings_of(kernel: RNTK) -> dict[str, Any]:
+    """The arguments of an `RNTK` with the same values, without the back end."""
+    rest = {name: getattr(kernel, name) for name in _SETTINGS if name != "backend"}
+    return dict(zip(SIGMAS, network_of(kernel).sigma_values(), strict=True)) | rest
+
+
+def learn_sigmas(kernel: RNTK) -> None:
+    """Make a parameter of each sigma that is above 0 and has an effect on the kernel."""
+    values = settings_of(kernel)
+    idle = ("sigma_v",) if kernel.normalize else ()
+    kernel.learned = tuple(name for name in SIGMAS if values[name] and name not in idle)
+    for name in kernel.learned:
+        setattr(kernel, name, values[name])
+
+
 def as_operands(kernel: RNTK, device: torch.device) -> tuple[str, Tensor]:
     """A kernel in the types that `opaque.call` takes: its settings, and its sigmas (4,)."""
-    sigmas = _network(kernel).sigmas_on(computing_device(device))
+    sigmas = network_of(kernel).sigmas_on(computing_device(device))
     settings = " ".join([f"{getattr(kernel, name)}" for name in _SETTINGS])
     return settings, torch.stack(list(sigmas))
 
@@ -267,5 +274,5 @@ def from_operands(settings: str, sigmas: Tensor) -> RNTK:
 def _compiled_call(settings: str, X: Tensor, sigmas: Tensor, **optional: Tensor) -> Tensor:
     settings, *flags = settings.split("|")
     rest: list[Any] = [*map(optional.get, ["Y", "lengths", "y_lengths"]), *map(literal_eval, flags)]
-    network = _network(from_operands(settings, sigmas))
+    network = network_of(from_operands(settings, sigmas))
     return evaluation.evaluate(network, X, *rest)

@@ -1,7 +1,6 @@
 """Cut the pieces whose steps serve as landmarks."""
 
 import math
-import zlib
 
 import numpy as np
 import torch
@@ -11,37 +10,38 @@ from mask_torch.kernel.module import RNTK
 from mask_torch.sequences.ragged import Ragged
 
 _FORGOTTEN = 0.005  # of a step's memory may lie before the start of its piece
-_SAMPLE = 32, 256  # the sequences, and the steps of each, on which erf's memory is measured
+_SAMPLE = 16, 256  # the sequences, and the steps of each, on which erf's memory is measured
+_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def cut_pieces(
-    kernel: RNTK, x: Ragged, n_steps: int, piece_steps: int | None, random: np.random.Generator
-) -> Ragged:
-    """Random pieces that do not overlap, with `n_steps` steps in all. The last may be cut short.
+def cut_pieces(kernel: RNTK, x: Ragged, n_steps: int, piece_steps: int | None = None) -> Ragged:
+    """Pieces of `n_steps` steps in all, spread evenly over x's order and along its sequences.
 
-    Sequences that have no more steps than that are returned whole. Their order has no effect.
+    The last may be cut short. Sequences that have no more steps than that are returned whole.
     """
-    order = _by_content(x)
-    starts, lengths = x.starts[order], x.lengths[order]
     if len(x.values) <= n_steps:
-        return x.windows(starts, lengths)
+        return x
     if piece_steps is None:
-        sample = x.windows(starts[: _SAMPLE[0]], lengths[: _SAMPLE[0]].clip(max=_SAMPLE[1]))
+        sample = runs(x, quantiles(len(x), _SAMPLE[0]), _SAMPLE[1])
         piece_steps = memory_steps(kernel, sample, n_steps)
-    size = min(piece_steps, n_steps)
+    count = max(1, n_steps // piece_steps)
+    while (steps := x.lengths[quantiles(len(x), count)].clip(max=piece_steps).sum()) < n_steps:
+        count = -(-count * n_steps // int(steps))
+    some = runs(x, quantiles(len(x), count), piece_steps)
+    kept = some.starts < n_steps
+    return Ragged(some.values[:n_steps], some.lengths.clip(max=n_steps - some.starts)[kept])
 
-    # Each sequence is cut every `size` steps. Its own offset keeps aligned data from all being cut
-    # at the same places.
-    offsets = random.integers(0, (lengths - size).clip(0, size - 1), endpoint=True)
-    grid = Ragged(x.values, lengths)
-    positions, owners = grid.positions(), grid.owners()
-    cuts = np.flatnonzero((positions == 0) | (positions % size == offsets[owners]))
-    sizes, owners = np.diff(cuts, append=len(positions)), owners[cuts]
-    stub = (sizes < size) & (sizes < lengths[owners])
-    drawn = np.lexsort((random.random(len(cuts)), stub))
-    room = n_steps - (np.cumsum(sizes[drawn]) - sizes[drawn])
-    drawn, room = drawn[room > 0], room[room > 0]
-    return x.windows(starts[owners[drawn]] + positions[cuts[drawn]], np.minimum(sizes[drawn], room))
+
+def quantiles(size: int, count: int) -> np.ndarray:
+    """`count` positions among `size`, evenly spaced."""
+    return (2 * np.arange(count, dtype=np.int64) + 1) * size // (2 * count)
+
+
+def runs(x: Ragged, sources: np.ndarray, steps: int) -> Ragged:
+    """A run of up to `steps` steps from each source, at places that spread evenly along them."""
+    lengths = np.minimum(x.lengths[sources], steps)
+    shifts = (np.arange(len(sources)) * _GOLDEN % 1) * (x.lengths[sources] - lengths + 1)
+    return x.windows(x.starts[sources] + shifts.astype(np.int64), lengths)
 
 
 def memory_steps(kernel: RNTK, x: Ragged, most: int) -> int:
@@ -62,9 +62,3 @@ def memory_steps(kernel: RNTK, x: Ragged, most: int) -> int:
         factor = min(float(kernel.sigma_w) ** 2 * slope, 1)
     remembered = betainc(np.arange(1, most, dtype=np.int64), cell.n_layers, factor)
     return 1 + int((remembered > _FORGOTTEN).sum())
-
-
-def _by_content(x: Ragged) -> np.ndarray:
-    rows = x.values.detach().cpu().float().contiguous().numpy()
-    checksums = [zlib.crc32(sequence.data) for sequence in np.split(rows, x.starts[1:])]
-    return np.lexsort((x.lengths, np.array(checksums, np.int64)))

@@ -64,6 +64,9 @@ class Network(NamedTuple):
     normalize: bool
     backend: str
 
+    def sigma_values(self) -> tuple[float, ...]:
+        return tuple(s.detach().item() if isinstance(s, Tensor) else s for s in self.sigmas)
+
     def sigmas_on(self, device: torch.device) -> Sigmas:
         """In float64. A parameter moves before it widens, as its own device may lack float64."""
         moved = [s.to(device) if isinstance(s, Tensor) else s for s in self.sigmas]

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from mask_torch.kernel import backends, finish
 from mask_torch.kernel.module import RNTK, Encoded
+from mask_torch.sequences.ragged import Grid
 
 _ENTRIES = 2**23
 _LANDMARKS = 128  # steps that fill the lanes
@@ -29,7 +30,7 @@ def step_shares(kernel: RNTK, x: Encoded, y: Encoded, weights: Tensor) -> Tensor
     return torch.cat(parts)
 
 
-def paired_shares(kernel: RNTK, x: Encoded, rows: np.ndarray, partners: np.ndarray) -> np.ndarray:
+def paired_shares(kernel: RNTK, x: Encoded, rows: np.ndarray, partners: np.ndarray) -> Tensor:
     """The same for each of the `rows` of x against its partner among x, end to end.
 
     No back end sums by step for pairs alone, so a few rows at a time meet all their partners.
@@ -50,5 +51,5 @@ def paired_shares(kernel: RNTK, x: Encoded, rows: np.ndarray, partners: np.ndarr
         if backward:
             forward = forward + some.with_values(backward[0]).reversed().values
         own = changes[pairs].cumsum() - 1
-        parts.append(forward.cpu().numpy()[some.rows_of(own), other.repeat(some.lengths[own])])
-    return np.concatenate(parts) * factors.cpu().numpy().repeat(steps.lengths[rows])
+        parts.append(forward[some.rows_of(own), other.repeat(some.lengths[own])])
+    return torch.cat(parts) * Grid(steps.lengths[rows], factors.device).each(factors)

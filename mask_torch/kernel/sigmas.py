@@ -10,7 +10,7 @@ from mask_torch.checks import check_number
 
 
 def sigma_property(name: str) -> Any:
-    """A float, or for a learnable kernel the exponential of the parameter `log_<name>`.
+    """A float, or for a learned sigma the exponential of the parameter `log_<name>`.
 
     The compiler of torch 2.6 traces no descriptor but a plain property, and needs the float under
     a name of its own, `_<name>`.
@@ -18,16 +18,17 @@ def sigma_property(name: str) -> Any:
     number, parameter = f"_{name}", f"log_{name}"
 
     def read(kernel: Any) -> float | Tensor:
-        if not kernel.learnable:
+        if name not in kernel.learned:
             return getattr(kernel, number)
         value = getattr(kernel, parameter).exp()
         return value.clamp_min(torch.finfo(value.dtype).tiny)
 
     def write(kernel: Any, value: Any) -> None:
         value = value.item() if isinstance(value, Tensor) else value
-        label = f"a learnable {name}" if kernel.learnable else name
-        value = check_number(label, value, positive=kernel.learnable or name == "sigma_v")
-        if not kernel.learnable:
+        learned = name in kernel.learned
+        label = f"a learnable {name}" if learned else name
+        value = check_number(label, value, positive=learned or name == "sigma_v")
+        if not learned:
             setattr(kernel, number, value)
         elif hasattr(kernel, parameter):
             nn.init.constant_(getattr(kernel, parameter), math.log(value))

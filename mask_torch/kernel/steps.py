@@ -49,11 +49,12 @@ def step_features(
     room = _CHUNK_VALUES * (1 if x.values.is_cpu else 64)  # a cache, or few launches
     for chunk in x.chunks(room // (x.values.shape[1] + 8)):
         some = x[chunk]
+        some = some.grid().ragged(some.values)  # so that the stages below share its indices
         directions = [some, some.reversed()] if bidirectional else [some]
         stacks = [run_layers(direction, sigmas, cell) for direction in directions]
         omegas, scale = _weights(some, [stack[-1] for stack in stacks], sigmas.v, readout)
         columns = [_columns(omega, stack) for omega, stack in zip(omegas, stacks, strict=True)]
-        parts.append(some.with_values(torch.stack(columns, dim=1).to(dtype)))
+        parts.append(Ragged(torch.stack(columns, dim=1).to(dtype), some.lengths))
         scales.append(scale)
     return Steps(concatenate(parts), torch.cat(scales))
 
@@ -77,11 +78,12 @@ def _columns(omega: Tensor, layers: list[Layer]) -> Tensor:
 def _weights(
     x: Ragged, tops: list[Layer], sigma_v: Tensor, readout: str
 ) -> tuple[list[Tensor], Tensor]:
-    owners, ends = x.index(x.owners()), x.index(x.starts + x.lengths - 1)
+    grid = x.grid()
+    owners, ends = grid.owners, grid.starts + grid.counts - 1
     exponent = torch.stack([top.exponent[:, 0] for top in tops]).amax(0)
     scale = exponent[ends]
     if readout == "last":
-        w = x.index(x.positions() + 1 == np.repeat(x.lengths, x.lengths))[:, None]
+        w = (grid.positions + 1 == grid.each(grid.counts))[:, None]
     else:
         scale = scale.scatter_reduce(0, owners, exponent, "amax")
         w = torch.ones_like(sigma_v)
@@ -92,14 +94,15 @@ def _weights(
     ]
     log_scale = scale + sigma_v.detach().log2()[None]
     if readout == "mean":
-        log_scale = log_scale - x.index(x.lengths).to(w.dtype).log2()
+        log_scale = log_scale - grid.counts.to(w.dtype).log2()
     return omegas, log_scale
 
 
 def _relu_layer(drive: Ragged, drive_exponent: Tensor, sigmas: Sigmas) -> Layer:
     """Solve q_t = (sigma_w^2 / 2) q_(t-1) + |drive_t|^2 + sigma_b^2, in units of 4 ** exponent."""
     growth = sigmas.w / math.sqrt(2)
-    position, owner = drive.index(drive.positions())[:, None], drive.index(drive.owners())[:, None]
+    grid = drive.grid()
+    position, owner = grid.positions[:, None], grid.owners[:, None]
 
     # The exponent follows the largest term of q_t. It is a whole number, so scaling is exact and
     # equal sequences get equal bits wherever they stand in the batch.

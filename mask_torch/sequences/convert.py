@@ -102,6 +102,14 @@ def check_channels(x: Ragged, y: Ragged, names: tuple[str, str] = ("X", "Y")) ->
         )
 
 
+def require_channels(x: Ragged, expected: int) -> None:
+    if (channels := x.values.shape[1]) != expected:
+        raise ValueError(
+            f"the channels differ: expected {expected} channels and got {channels}, in a first "
+            f"sequence of shape {(int(x.lengths[0]), channels)}. {_TIME_FIRST}"
+        )
+
+
 def _as_floats(item: Any, name: str) -> Tensor | np.ndarray:
     if isinstance(item, Tensor):
         if item.is_complex():

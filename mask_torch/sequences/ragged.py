@@ -1,11 +1,73 @@
 """A batch of sequences of unequal length, without padding."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+
+
+class Grid:
+    """Where the steps of N sequences stand when they lie end to end, as tensors on a device.
+
+    Attributes:
+        lengths: (N,) on the host, where the work is planned.
+        size: S, their sum.
+    """
+
+    def __init__(
+        self, lengths: np.ndarray, device: torch.device, counts: Tensor | None = None
+    ) -> None:
+        self.lengths, self.device, self.size = lengths, device, int(lengths.sum())
+        self._counts = counts
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def derived(self, rule: Callable[[Any], Any]) -> "Grid":
+        """The grid of the lengths `rule(lengths)`. A device applies the rule to its own copy."""
+        counts = None if self.device.type == "cpu" else rule(self.counts)
+        return Grid(rule(self.lengths), self.device, counts)
+
+    @property
+    def counts(self) -> Tensor:
+        """The lengths on the device, (N,)."""
+        if self._counts is None:
+            self._counts = torch.tensor(self.lengths, device=self.device)
+        return self._counts
+
+    @cached_property
+    def starts(self) -> Tensor:
+        """The first row of each sequence, (N,)."""
+        return self.counts.cumsum(0) - self.counts
+
+    @cached_property
+    def owners(self) -> Tensor:
+        """The sequence that each row belongs to, (S,)."""
+        return torch.repeat_interleave(self.counts, output_size=self.size)
+
+    @cached_property
+    def positions(self) -> Tensor:
+        """The step of each row within its sequence, (S,)."""
+        return torch.arange(self.size, device=self.device) - self.each(self.starts)
+
+    def each(self, values: Tensor) -> Tensor:
+        """From one value a sequence (N, ...) to one a step (S, ...)."""
+        return values.index_select(0, self.owners)
+
+    def sums(self, values: Tensor) -> Tensor:
+        """From (S, m) to (N, m). No sequence's size affects the rounding of another's sum."""
+        owners = self.owners[:, None].expand_as(values)
+        return values.new_zeros(len(self), values.shape[1]).scatter_add(0, owners, values)
+
+    def means(self, values: Tensor) -> Tensor:
+        return self.sums(values) / self.counts[:, None]
+
+    def ragged(self, values: Tensor) -> "Ragged":
+        return Ragged(values, self.lengths, self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +76,7 @@ class Ragged:
 
     values: Tensor  # (S, ...), with S the sum of the lengths
     lengths: np.ndarray  # (N,) int64
+    known_grid: Grid | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         # NumPy 1 on Windows makes int32 by default, in which products of lengths overflow.
@@ -25,6 +88,13 @@ class Ragged:
     @cached_property
     def starts(self) -> np.ndarray:
         return np.cumsum(self.lengths, dtype=np.int64) - self.lengths
+
+    def grid(self) -> Grid:
+        """The layout on the values' device. Sequences that a grid made reuse its tensors."""
+        known = self.known_grid
+        if known is not None and known.device == self.values.device:
+            return known
+        return Grid(self.lengths, self.values.device)
 
     def owners(self) -> np.ndarray:
         """The sequence that each row belongs to, (S,)."""
@@ -42,10 +112,13 @@ class Ragged:
         return list(self.values.split(self.lengths.tolist()))
 
     def with_values(self, values: Tensor) -> "Ragged":
-        return Ragged(values, self.lengths)
+        return Ragged(values, self.lengths, self.known_grid)
+
+    def to(self, device: torch.device | str) -> "Ragged":
+        return self.with_values(self.values.to(device))
 
     def clone(self) -> "Ragged":
-        return self.with_values(self.values.clone())
+        return Ragged(self.values.clone(), self.lengths)
 
     def windows(self, starts: np.ndarray, lengths: np.ndarray) -> "Ragged":
         """Runs of rows, as sequences."""
@@ -59,12 +132,14 @@ class Ragged:
         """Some of the sequences. Consecutive ones share their memory with the whole."""
         starts, lengths = self.starts[which], self.lengths[which]
         if isinstance(which, slice) and which.step is None and len(starts):
+            if len(starts) == len(self):
+                return self
             return Ragged(self.values[starts[0] : starts[-1] + lengths[-1]], lengths)
         return self.windows(starts, lengths)
 
     def reversed(self) -> "Ragged":
-        ends = np.repeat(self.starts + self.lengths - 1, self.lengths)
-        return self.with_values(self.values[self.index(ends - self.positions())])
+        grid = self.grid()
+        return grid.ragged(self.values[grid.each(grid.starts + grid.counts - 1) - grid.positions])
 
     def chunks(self, steps: int, most: int | None = None) -> list[slice]:
         """Consecutive groups of about `steps` steps, and of at most `most` sequences."""

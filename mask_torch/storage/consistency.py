@@ -11,24 +11,26 @@ from mask_torch.estimators.core.fitted_kernel import FittedKernel
 from mask_torch.estimators.core.space import Basis
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.views.batch import Batch
-from mask_torch.views.features import FeatureMixture
+from mask_torch.views.terms import Layered
+from mask_torch.views.windows import Windowed
 
 
 def check_sizes(kernel: FittedKernel, parts: Iterable[Any]) -> None:
-    mixture, channels = kernel.mixture, kernel.intake.channels
-    _require(len(mixture.terms) == len(mixture.weights) > 0, "weights", "views")
-    probe = Batch(Ragged(torch.zeros(2, channels), np.array([2])))
-    for term in mixture.terms:
+    module, channels = kernel.module, kernel.intake.channels
+    _require(len(module.terms) == len(module.weights) > 0, "weights", "views")
+    _require(module.channels == channels, "views", "channels")
+    probe = Batch(Ragged(torch.zeros(2, channels), np.array([2])), backend="torch")
+    for term in module.terms:
         inputs = term.view(probe).values.shape[1]
-        if (pieces := getattr(term, "pieces", None)) is not None:
-            steps = pieces if isinstance(pieces, Ragged) else pieces.steps
-            _require(steps.values.shape[1] == inputs, "landmarks", "views")
+        if isinstance(term, Layered | Windowed):
+            pieces = term.layer.pieces if isinstance(term, Layered) else term.pieces.values
+            _require(pieces.shape[1] == inputs, "landmarks", "views")
     for part in (part for part in parts if isinstance(part, Linear | Basis)):
         if part.references is not None:
             _require(part.references.values.shape[1] == channels, "sequences", "channels")
             columns = len(part.references)
         else:
-            columns = mixture.width if isinstance(mixture, FeatureMixture) else 0
+            columns = module.out_features or 0
         factors = part.weights if isinstance(part, Linear) else part.projection
         _require(factors is None or factors.shape[:-1] == (columns,), "coefficients", "kernel")
 

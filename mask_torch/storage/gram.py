@@ -4,7 +4,6 @@ import hashlib
 import logging
 import os
 from contextlib import closing
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -20,7 +19,6 @@ from mask_torch.estimators.core.settings import (
     checked_settings,
     gives_distance,
     reading_of,
-    runtime_of,
 )
 from mask_torch.estimators.sequence_kernel import SequenceKernel, parameters_of
 from mask_torch.sequences.ragged import Ragged
@@ -42,9 +40,10 @@ def write_gram(
     client: Any = None,
     restart: bool = False,
 ) -> np.ndarray:
-    """Write `kernel.fit_transform(X)` as a `.npy` file, which may be larger than memory.
+    """Write the exact Gram matrix of X as a `.npy` file, which may be larger than memory.
 
-    The kernel is exact unless its `step_landmarks` is a count, or it has a `window`.
+    Here `step_landmarks="auto"` means None, so the matrix is that of
+    `SequenceKernel(step_landmarks=None).fit_transform(X)`. A count or a `window` approximates it.
 
     Finished tiles are kept in the folder `path + ".partial"`, and the same call goes on from
     them. `path` appears, or is replaced, only when the matrix is whole.
@@ -66,42 +65,46 @@ def write_gram(
     if os.path.exists(path) and not os.path.isfile(path):
         raise ValueError(f"cannot write the matrix to {path}: it must be a regular file")
     given = parameters_of(kernel)
-    dtype, distance = checked_settings(given).network.dtype, gives_distance(given)
+    dtype, distance = checked_settings(given).dtype, gives_distance(given)
     raw = read_training(X, lengths, given["encoder"], reading_of(given))
     with Draft(path, len(raw.x), dtype) as draft:
         resumes = draft.exists and not restart
-        if resumes and draft.version() == 1:
-            given = _as_in_version_1(given)
+        if resumes:
+            given = _as_it_began(given, draft.plan())
         job = Job(_digest(raw.x), _settings(given))
         fitted = draft.earlier_kernel(job) if resumes else None
         if fitted is None:
             fitted, x = fit_kernel(given, raw, features=False)
         else:
-            x = fitted.intake.cleaned(raw, reading_of(given))[0]
+            x = fitted.intake.cleaned(raw, reading_of(given))
             if given["certify"]:
                 fit_kernel(given, raw, features=False)  # on this machine's back end
-        mixture = replace(fitted.mixture, runtime=runtime_of(given)).with_client(client)
+        runner = fitted.runner(given).with_client(client)
         if not resumes:
-            edges = [rows.stop for rows, columns in matrices.tiles(mixture, x) if rows == columns]
+            edges = [rows.stop for rows, columns in matrices.tiles(runner, x) if rows == columns]
             draft.start(job, fitted, edges)
         edges, finished = draft.open()
         tiles = matrices.tiles_of([slice(*band) for band in pairwise([0, *edges])])
         numbers = np.flatnonzero(~finished)
         if finished.any():
             logger.info("Resuming: %d of %d tiles are finished.", finished.sum(), len(tiles))
-        cells = mixture.pair_cells(x.lengths, x.lengths) / 2 * len(numbers) / len(tiles)
-        size = 8 * len(mixture.terms) * len(x.values) * (x.values.shape[1] + 2) + _TILE_BYTES
-        announce(mixture, x, f"{len(numbers):,} tiles", cells, size, "Use fewer sequences.")
+        cells = runner.pair_cells(x.lengths, x.lengths) / 2 * len(numbers) / len(tiles)
+        size = 8 * len(fitted.module.terms) * len(x.values) * (x.values.shape[1] + 2) + _TILE_BYTES
+        announce(runner, x, f"{len(numbers):,} tiles", cells, size, "Use fewer sequences.")
         wanted = [tiles[number] for number in numbers]
-        with closing(matrices.tile_values(mixture, x, wanted, distance)) as values:
+        with closing(matrices.tile_values(runner, x, wanted, distance)) as values:
             for number, (tile, block) in zip(numbers, values, strict=True):
                 draft.write(number, tile.rows.start, tile.columns.start, block)
         draft.publish()
     return np.load(path, mmap_mode="r")
 
 
-def _as_in_version_1(given: Parameters) -> Parameters:
+def _as_it_began(given: Parameters, plan: dict[str, Any]) -> Parameters:
     """Work is finished with the defaults that it was started with."""
+    if plan.get("version") == 2 and (given["wild"], plan["wild"]) == ("clip", "repair"):
+        return given | {"wild": "repair"}
+    if plan.get("version") != 1:
+        return given
     if given["views"] == "auto":
         multiscale = checked_settings(given).preparation.multiscale
         given = given | {"views": STEP_FAMILIES if multiscale else ("level",)}
@@ -111,8 +114,8 @@ def _as_in_version_1(given: Parameters) -> Parameters:
 def _settings(given: Parameters) -> dict[str, Any]:
     """All that decides the matrix, beside the data."""
     settings = checked_settings(given)
-    return settings.network.settings | {
-        "dtype": settings.network.dtype,
+    return settings.network | {
+        "dtype": settings.dtype,
         "multiscale": settings.preparation.multiscale,
         "views": settings.views or "auto",
         "step_landmarks": None if settings.step_landmarks == "auto" else settings.step_landmarks,

@@ -24,7 +24,7 @@ from mask_torch.resources import format_bytes
 from mask_torch.storage.atomic import atomic_path
 from mask_torch.storage.models import load, save
 
-_VERSION = 2
+_VERSION = 3
 _DAMAGE = OSError, ValueError, LookupError, TypeError, AttributeError
 
 
@@ -64,12 +64,13 @@ class Draft:
     def exists(self) -> bool:
         return (self.folder / "values").exists()
 
-    def version(self) -> int | None:
-        """That of the earlier work, if it can be read."""
+    def plan(self) -> dict[str, Any]:
+        """The version and the settings of the earlier work, if they can be read."""
         try:
-            return self._earlier()["version"]
+            earlier = self._earlier()
+            return {"version": earlier["version"], "wild": earlier["settings"]["wild"]}
         except _DAMAGE:
-            return None
+            return {}
 
     def earlier_kernel(self, job: Job) -> FittedKernel | None:
         """Raises unless the earlier work is this job's. Version 1 kept no kernel."""
@@ -93,9 +94,7 @@ class Draft:
                 "free. Write it elsewhere, or give an estimator n_landmarks (--landmarks)"
             )
         plan, kernel = {"version": _VERSION, **_plain(job), "edges": edges}, SequenceKernel()
-        kernel.state_ = FittedKernel(
-            replace(fitted.intake, encoder=None), fitted.mixture, None, None
-        )
+        kernel.state_ = FittedKernel(replace(fitted.intake, encoder=None), fitted.module)
         save(kernel, self.folder / "kernel")
         with atomic_path(self.folder / "plan.json") as path:
             path.write_text(json.dumps(plan, indent=1))

@@ -13,6 +13,7 @@ from mask_torch.estimators.core.fitted_kernel import Deferred
 from mask_torch.estimators.sequence_kernel import SequenceKernel, parameters_of
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.storage.schema import ESTIMATORS, PARTS, Layout
+from mask_torch.views.part import Sequences
 
 Record = dict[str, Any]
 
@@ -30,13 +31,15 @@ class Writer:
     def value(self, value: Any) -> Any:
         if isinstance(value, np.generic):
             value = value.item()
+        elif isinstance(value, Sequences):
+            value = value.ragged()
         if value is None or isinstance(value, bool | int | float | str):
             return value
         if type(value) in _NAMES or isinstance(value, Ragged | np.ndarray | torch.Tensor):
             if id(value) not in self._written:
                 self._written[id(value)] = value, self._listed(value)
             return self._written[id(value)][1]
-        if isinstance(value, list):
+        if isinstance(value, list | torch.nn.ModuleList):
             return [self.value(item) for item in value]
         if isinstance(value, tuple | range):
             return {"type": "tuple", "items": self.value(list(value))}
@@ -53,13 +56,13 @@ class Writer:
             self.arrays.append(value)
             return {"type": "array", "number": len(self.arrays) - 1}
         if isinstance(value, Ragged):
-            arrays = {"values": value.values.numpy(), "lengths": value.lengths}
+            arrays = {"values": value.values, "lengths": value.lengths}
             record = {"type": "sequences", **self._each(arrays)}
         elif (name := _NAMES[type(value)]) in PARTS:
-            record = {"type": name, **self._fields(value, PARTS[name])}
+            record = {"type": name, **self._each(PARTS[name].of(value))}
         else:
             record = self._estimator(value) | {
-                "fitted": self._fields(value, ESTIMATORS[name]),
+                "fitted": self._each(ESTIMATORS[name].of(value)),
                 "output": getattr(value, "_sklearn_output_config", {}).get("transform"),
             }
         self.parts.append(record)
@@ -88,9 +91,6 @@ class Writer:
         if type(value).__module__ == "validation.report":
             return {"type": "certificate", "report": value.to_dict()}
         raise ValueError(f"a model that holds a {type(value).__name__} cannot be saved")
-
-    def _fields(self, value: Any, layout: Layout) -> Record:
-        return self._each({name: getattr(value, own) for name, own in layout.fields.items()})
 
     def _each(self, values: dict[str, Any]) -> Record:
         return {name: self.value(value) for name, value in values.items()}
@@ -136,7 +136,7 @@ class Reader:
 
                 return Report.from_dict(record["report"])
             case name if name in PARTS:
-                self.made.append(PARTS[name].kind(**self._fields(record, PARTS[name])))
+                self.made.append(PARTS[name].built(self._fields(record, PARTS[name])))
                 return self.made[-1]
             case name if name in ESTIMATORS:
                 return self._estimator(record, ESTIMATORS[name])
@@ -147,13 +147,13 @@ class Reader:
             raise ValueError("it names a scheduler")
         model = layout.kind(**{name: self.value(value) for name, value in parameters.items()})
         if "fitted" in record:
-            vars(model).update(self._fields(record["fitted"], layout))
+            vars(model).update(layout.attributes(self._fields(record["fitted"], layout)))
             if record["output"]:
                 model.set_output(transform=record["output"])
         return model
 
     def _fields(self, record: Record, layout: Layout) -> dict[str, Any]:
-        return {own: self.value(record[name]) for name, own in layout.fields.items()}
+        return {name: self.value(record[name]) for name in layout.fields}
 
     def _ragged(self, record: Record) -> Ragged:
         values, lengths = self.value(record["values"]), self.value(record["lengths"])

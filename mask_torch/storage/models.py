@@ -108,7 +108,7 @@ def _read(stream: IO[bytes]) -> BaseEstimator:
         else:
             record, parts = manifest["model"], manifest["parts"]
         if manifest["version"] <= 2:
-            record, parts = migrated([record, parts])
+            record, parts = migrated(record, parts)
         reader = Reader(parts, lambda n: made[n] if n in made else array(n))
         model = reader.value(record)
         if manifest["version"] > 1 and manifest["checksum"] != _checksum(manifest, archive):

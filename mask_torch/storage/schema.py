@@ -5,7 +5,8 @@ one, raise its version in `models.py`, and migrate older files. A field is writt
 `name=attribute` where the class calls it something else.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from mask_torch.compute.linear import Linear
 from mask_torch.estimators import classifier, features, isomap, neighbors, outliers, regressor
@@ -18,27 +19,40 @@ from mask_torch.estimators.kmeans import RNTKKMeans
 from mask_torch.estimators.pca import RNTKPCA
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.estimators.tsne import RNTKTSNE
+from mask_torch.kernel.features import StepFeatures
+from mask_torch.kernel.module import RNTK, settings_of
 from mask_torch.sequences.padding import Padding
 from mask_torch.solvers.isomap import Scaling
 from mask_torch.solvers.moments import Moments
 from mask_torch.solvers.rows import Rows
 from mask_torch.solvers.streaming import History
 from mask_torch.views.cleaning import Cleaning
-from mask_torch.views.features import FeatureMixture
-from mask_torch.views.landmarks import Landmarked, Pieces
+from mask_torch.views.features import FeatureKernel
 from mask_torch.views.level import StepView
 from mask_torch.views.match import Matched
 from mask_torch.views.mean import MeanView
-from mask_torch.views.mixture import Centre, PairMixture
+from mask_torch.views.pairs import PairKernel
 from mask_torch.views.patch import PatchView
 from mask_torch.views.position import PlaceView
-from mask_torch.views.terms import Exact, Network
+from mask_torch.views.terms import Exact, Landmarked
 from mask_torch.views.windows import Windowed
 
 
 class Layout(NamedTuple):
     kind: type
-    fields: dict[str, str]  # from the format's names to attributes
+    fields: dict[str, str | Callable[[Any], Any]]  # from the format's names to attributes
+    make: Callable[..., Any] | None = None  # takes the format's names, if the class cannot
+
+    def of(self, value: Any) -> dict[str, Any]:
+        """The fields of an object, by the format's names."""
+        pairs = self.fields.items()
+        return {name: own(value) if callable(own) else getattr(value, own) for name, own in pairs}
+
+    def attributes(self, values: dict[str, Any]) -> dict[str, Any]:
+        return {str(own): values[name] for name, own in self.fields.items()}
+
+    def built(self, values: dict[str, Any]) -> Any:
+        return self.kind(**self.attributes(values)) if self.make is None else self.make(**values)
 
 
 def _part(kind: type, fields: str) -> Layout:
@@ -67,25 +81,27 @@ ESTIMATORS = {
     "features": _method(features.RNTKFeatures, ""),
 }
 
-_TERM = "family view network "
 PARTS = {
-    "fitted kernel": _part(FittedKernel, "intake mixture error certificate columns"),
+    "fitted kernel": _part(FittedKernel, "intake module error certificate columns landmarks"),
     "intake": _part(Intake, "encoder channel_names cleaning padding"),
     "padding": _part(Padding, "step width"),
-    "cleaning": _part(Cleaning, "fill low high"),
-    "pair mixture": _part(PairMixture, "terms weights centre"),
-    "centre": _part(Centre, "anchors offset"),
-    "feature mixture": _part(FeatureMixture, "terms weights mean softening"),
-    "network": _part(Network, "settings dtype"),
+    "cleaning": _part(Cleaning, "fill low high constant"),
+    "exact kernel": _part(PairKernel, "cleaning terms weights precision anchors offset"),
+    "feature kernel": _part(FeatureKernel, "cleaning terms weights precision mean softening"),
+    "network": Layout(RNTK, {"settings": settings_of}, lambda settings: RNTK(**settings)),
+    "pieces": Layout(
+        StepFeatures,
+        {"network": "kernel", "steps": "cut_pieces"},
+        lambda network, steps: StepFeatures(network, steps),
+    ),
     "step view": _part(StepView, "scale relative difference time gain unit offset spread"),
     "patch view": _part(PatchView, "pooling dilation stride width unit floor whitening"),
     "place view": _part(PlaceView, "start width offset spread most_landmarks"),
     "mean view": _part(MeanView, "offset spread"),
-    "exact term": _part(Exact, _TERM),
-    "window term": _part(Windowed, _TERM + "pieces projection"),
-    "landmark term": _part(Landmarked, _TERM + "pieces whitening"),
-    "match term": _part(Matched, _TERM + "pieces offset spread"),
-    "pieces": _part(Pieces, "view network steps"),
+    "exact term": _part(Exact, "family view network"),
+    "window term": _part(Windowed, "family view network pieces projection"),
+    "landmark term": _part(Landmarked, "family view pieces=layer"),
+    "match term": _part(Matched, "family view pieces=layer offset spread"),
     "linear": _part(Linear, "references weights offset"),
     "basis": _part(Basis, "references projection"),
     "index": _part(Index, "basis coordinates"),

@@ -12,13 +12,37 @@ from mask_torch.sequences.groups import ALONE
 Record = dict[str, Any]
 
 
-def migrated(old: Any) -> Any:
+def migrated(model: Record, parts: list[Record]) -> tuple[Record, list[Record]]:
+    """The record of the model, and the records that others name by their number."""
+    model, parts = _rewritten([model, parts])
+
+    def resolved(record: Any) -> Any:
+        return parts[record["number"]] if record and record["type"] == "part" else record
+
+    fitted = resolved(model)["fitted"]
+    kernel = resolved(fitted["kernel"])["fitted"] if "kernel" in fitted else fitted
+    state = resolved(kernel["state"])
+    intake, module = resolved(state["intake"]), resolved(state["mixture"])
+    module["cleaning"] = intake["cleaning"]
+    module["precision"] = resolved(resolved(module["terms"][0])["network"])["dtype"]
+    if module["type"] == "pair mixture":
+        centre = resolved(module["centre"]) or {"anchors": None, "offset": None}
+        module |= {"type": "exact kernel", "anchors": centre["anchors"], "offset": centre["offset"]}
+    else:
+        module["type"] = "feature kernel"
+    columns = state["columns"]
+    is_landmarks = fitted.get("n_landmarks") and resolved(columns)["type"] == "sequences"
+    state |= {"module": state["mixture"], "landmarks": columns if is_landmarks else None}
+    return model, parts
+
+
+def _rewritten(old: Any) -> Any:
     """Any JSON value, with all the records in it rewritten."""
     if isinstance(old, list):
-        return [migrated(item) for item in old]
+        return [_rewritten(item) for item in old]
     if not isinstance(old, dict):
         return old
-    new = {name: migrated(value) for name, value in old.items()}
+    new = {name: _rewritten(value) for name, value in old.items()}
     return CHANGES[new["type"]](new) if new.get("type") in CHANGES else new
 
 
@@ -33,6 +57,7 @@ def _history(record: Record) -> Record:
 
 
 CHANGES: dict[str, Callable[[Record], Record]] = {
+    "cleaning": _with(constant=None),
     "class scores": _with(corrects_drift=False),
     "process": _with(gains=None, novelty=None),
     "intake": _with(padding=None),

@@ -1,1 +1,1 @@
-"""The ways in which a sequence is shown to a network, and the mixture of their kernels."""
+"""The ways in which a sequence is shown to a network, and the kernel that adds them up."""

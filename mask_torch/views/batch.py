@@ -1,13 +1,19 @@
 """Some sequences, with the work that their views share."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from mask_torch.sequences.ragged import Ragged
+from mask_torch.kernel import backends
+from mask_torch.kernel.cache import Cache
+from mask_torch.sequences.ragged import Grid, Ragged
 from mask_torch.threads import in_threads
+from mask_torch.views.part import Part
 
 Result = TypeVar("Result")
 
@@ -16,117 +22,110 @@ _BATCH_STEPS = 2**15  # of one channel: the views' arrays then stay in a cache
 _BATCH_SEQUENCES = 512
 
 
-class Grid(NamedTuple):
-    """Where the steps of sequences of some lengths (N,) stand, end to end."""
-
-    lengths: np.ndarray
-    starts: np.ndarray  # (N,)
-    positions: np.ndarray  # (S,), within each sequence
-
-    @classmethod
-    def of(cls, lengths: np.ndarray) -> "Grid":
-        ends = lengths.cumsum(dtype=np.int64)
-        starts = ends - lengths
-        return cls(lengths, starts, np.arange(ends[-1], dtype=np.int64) - starts.repeat(lengths))
-
-    def each(self, values: np.ndarray) -> np.ndarray:
-        """From one value a sequence (..., N) to one a step (..., S)."""
-        return values.repeat(self.lengths, axis=-1)
-
-    def means(self, values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, self.starts, axis=-1) / self.lengths
-
-    def ragged(self, steps: np.ndarray) -> Ragged:
-        return Ragged(torch.from_numpy(steps), self.lengths)
-
-
 class Batch:
-    """Arrays here are float64 and (channels, steps), so that NumPy's loops run along time."""
+    """The views compute in float64, whatever the precision of the cells is.
 
-    def __init__(self, x: Ragged) -> None:
-        self.grid = grid = Grid.of(x.lengths)
-        self.values = np.ascontiguousarray(x.values.numpy().T, np.float64)
-        first = self.values[:, grid.starts]
-        self.centred = self.values - grid.each(first)  # so a constant becomes exactly 0
-        shift = grid.means(self.centred)
-        self.centred -= grid.each(shift)
-        self.means = first + shift
-        self._shared: dict[Hashable, Any] = {}
+    Attributes:
+        values: (S, m).
+        means: (N, m), of each sequence.
+        centred: the values less their sequence's mean.
+        loops: `views/loops.py` if its loops may stand in for the views' torch ops, or else None.
+    """
+
+    def __init__(
+        self, x: Ragged, precision: torch.dtype = torch.float64, backend: str = "auto"
+    ) -> None:
+        self.grid, self.precision, self._shared = x.grid(), precision, Cache()
+        self.values = values = x.values.double().contiguous()
+        self.loops: Any = None
+        if values.is_cpu and backend in ("auto", "numba"):
+            plain = not backends.is_differentiated(values) and backends.fused_cpu_works()
+            self.loops = import_module("mask_torch.views.loops") if plain else None
+        if self.loops:
+            self.centred, self.means = self.loops.centred(values, x.lengths)
+        else:
+            first = values[self.grid.starts]
+            changes = values - self.grid.each(first)  # so that a constant becomes exactly 0
+            shift = self.grid.means(changes)
+            self.centred, self.means = changes - self.grid.each(shift), first + shift
 
     def __len__(self) -> int:
-        return len(self.grid.lengths)
+        return len(self.grid)
 
     def shared(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """`compute()`, for the first view that asks with this key."""
-        if key not in self._shared:
-            self._shared[key] = compute()
-        return self._shared[key]
+        return self._shared.built(key, compute)
 
-    def pooled(self, scale: int) -> tuple[np.ndarray, Grid]:
+    def pooled(self, scale: int) -> tuple[Tensor, Grid]:
         """The centred values, averaged over equal spans of about `scale` steps."""
         if scale == 1:
             return self.centred, self.grid
-        lengths = self.grid.lengths
-        return self.shared(
-            ("pooled", scale), lambda: self.resampled(pooled_lengths(lengths, scale))
-        )
+        rule = partial(pooled_lengths, scale=scale)
+        return self.shared(("pooled", scale), lambda: self.resampled(self.grid.derived(rule)))
 
-    def running_sums(self) -> np.ndarray:
-        """Of the centred values before each step, (m, S + 1). Each sequence adds up to 0."""
-        start = np.zeros((len(self.centred), 1))
-        return self.shared("sums", lambda: np.hstack([start, self.centred.cumsum(axis=1)]))
+    def amplitudes(self, unit: Tensor) -> Tensor:
+        """Each sequence's root mean square around its own mean, in the channels' units, (N, 1)."""
+        if self.loops:
+            squares = self.loops.mean_squares(self.centred, self.grid.lengths, unit)
+        else:
+            squares = self.grid.means((self.centred / unit).square().mean(dim=1, keepdim=True))
+        return (squares + _FLAT**2).sqrt()
 
-    def amplitudes(self, unit: np.ndarray) -> np.ndarray:
-        """Each sequence's root mean square around its own mean, in the channels' units, (N,)."""
-
-        def measure() -> np.ndarray:
-            squares = np.square(self.centred / unit[:, None]).mean(axis=0)
-            return np.sqrt(self.grid.means(squares) + _FLAT**2)
-
-        return self.shared(("amplitudes", unit.tobytes()), measure)
-
-    def resampled(self, lengths: np.ndarray) -> tuple[np.ndarray, Grid]:
-        """The centred values, averaged over `lengths` (N,) equal spans."""
-        old, new = self.grid, Grid.of(lengths)
-        spans = new.each(old.lengths / new.lengths)
-        edges = new.positions * spans  # a step on an edge is shared
-        whole = edges.astype(np.int64)
-        rows, sums = whole + new.each(old.starts), self.running_sums()
-        before = sums.take(rows, axis=1) + (edges - whole) * self.centred.take(rows, axis=1)
-        return (np.hstack([before[:, 1:], sums[:, -1:]]) - before) / spans, new
+    def resampled(self, new: Grid) -> tuple[Tensor, Grid]:
+        """The centred values, averaged over equal spans. A step on an edge is shared."""
+        old, values = self.grid, self.centred
+        if self.loops:
+            return self.loops.resampled(values, old.lengths, new.lengths), new
+        steps, spans, first = (new.each(n) for n in (old.counts, new.counts, old.starts))
+        sums = []
+        for edges in (new.positions * steps, (new.positions + 1) * steps):
+            whole, fraction = edges // spans, (edges % spans).double() / spans
+            sums.append((whole, fraction[:, None] * values[first + whole.minimum(steps - 1)]))
+        (start, before), (end, after) = sums
+        owners = torch.repeat_interleave(end - start, output_size=old.size)
+        totals = (after - before).scatter_add(0, owners[:, None].expand_as(values), values)
+        return totals * (spans.double() / steps)[:, None], new
 
 
-class View(Protocol):
-    """One way of preparing sequences for a network."""
+class View(Part):
+    """One way of preparing sequences for a network: from a `Batch` to a `Ragged` in float64."""
 
-    @property
-    def scale(self) -> int:
-        """The input steps between two values that the network sees together."""
+    if TYPE_CHECKING:
 
-    @property
-    def pooling(self) -> int:
-        """The input steps that are averaged."""
+        @property
+        def scale(self) -> int:
+            """The input steps between two values that the network sees together."""
 
-    def __call__(self, batch: Batch) -> Ragged:
-        """The prepared sequences, in float64."""
+        @property
+        def pooling(self) -> int:
+            """The input steps that are averaged."""
 
-    def lengths(self, lengths: np.ndarray) -> np.ndarray:
-        """Those of the prepared sequences."""
+    def lengths(self, lengths: Any) -> Any:
+        """The lengths of the prepared sequences, from an array or a tensor of the input's."""
+        raise NotImplementedError
 
     def extents(self, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where each prepared step starts and ends within its sequence, in input steps."""
+        raise NotImplementedError
 
 
-def pooled_lengths(lengths: np.ndarray, scale: int) -> np.ndarray:
-    return np.maximum(1, (lengths + scale // 2) // scale)
+def pooled_lengths(lengths: Any, scale: int) -> Any:
+    return (lengths + scale // 2) // scale + (lengths < scale - scale // 2)  # one at least
 
 
-def over_batches(function: Callable[[Batch], Result], x: Ragged) -> list[Result]:
-    return over_slices(lambda rows: function(Batch(x[rows])), x)
+def places(lengths: np.ndarray) -> np.ndarray:
+    """The step of each row within its sequence, on the host."""
+    starts = lengths.cumsum(dtype=np.int64) - lengths
+    return np.arange(lengths.sum(), dtype=np.int64) - starts.repeat(lengths)
 
 
 def over_slices(function: Callable[[slice], Result], x: Ragged) -> list[Result]:
-    """`function` of consecutive parts of x, on threads. The parts depend on x alone."""
+    """`function` of consecutive parts of x, on the CPU's threads. The parts depend on x alone.
+
+    There must be no gradients to record. Another device takes x whole.
+    """
+    if not x.values.is_cpu:
+        return [function(slice(0, len(x)))]
     steps = _BATCH_STEPS * 8 // (7 + x.values.shape[1])
     steps = min(steps, max(steps // 8, x.values.shape[0] // 8))
-    return in_threads(function, x.chunks(steps, _BATCH_SEQUENCES))
+    return in_threads(function, [slice(0, 1)] if len(x) == 1 else x.chunks(steps, _BATCH_SEQUENCES))

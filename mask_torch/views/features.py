@@ -1,4 +1,4 @@
-"""The kernel of `mixture.py` as an inner product, for terms that all have explicit features.
+"""The kernel of `pairs.py` as an inner product, for terms that all have explicit features.
 
 With each term's features f_v, their mean m_v over the anchors and the weights w_v,
 
@@ -8,81 +8,157 @@ and a sequence's features are (u / |u|, 1) / sqrt(2). Without a centre they are 
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn.functional import threshold
 
 from mask_torch.kernel import finish
 from mask_torch.kernel.settings import Pairing
-from mask_torch.resources import limit_threads
-from mask_torch.sequences.ragged import Ragged
-from mask_torch.views.batch import Batch, over_batches
-from mask_torch.views.mixture import Mixture
-from mask_torch.views.terms import Explicit
+from mask_torch.sequences.ragged import Ragged, to_host
+from mask_torch.views.attribution import on_input
+from mask_torch.views.batch import Batch, over_slices
+from mask_torch.views.module import MultiViewKernel, finished
+from mask_torch.views.part import Sequences
+from mask_torch.views.terms import products
+
+_DIRECTIONS = 512  # rows of features at a time
 
 
-@dataclass(frozen=True, eq=False)
-class FeatureMixture(Mixture):
-    terms: Sequence[Explicit]
-    mean: np.ndarray | None = None  # of the weighted features of the terms, side by side
+class _Centre(NamedTuple):
+    roots: tuple[Tensor, ...]  # of the terms' weights
+    shift: Tensor | None  # what is subtracted from their features
+
+
+class FeatureKernel(MultiViewKernel):
+    mean: Tensor | None = None  # of the weighted features of the terms, side by side
     softening: float = 0.0
+    anchors: Sequences | None = None  # if training moves the features, whose mean then moves too
 
-    @cached_property
+    has_features = True
+
+    @property
     def width(self) -> int:
-        return sum(term.width for term in self.terms) + 2 * (self.mean is not None)
+        return sum([term.width for term in self.terms]) + (0 if self.mean is None else 2)
 
-    def encode(self, x: Ragged) -> np.ndarray:
+    def encode(self, x: Ragged, precision: torch.dtype | None = None) -> Tensor:
         """The features, (N, width)."""
-        with limit_threads(self.runtime.threads):
-            features = np.concatenate(over_batches(self._features, x))
-        if not self.normalize:
-            finish.check_finite(torch.from_numpy(features).square().sum(1), normalized=False)
-        return features
+        return self.project(x, None, None, precision)
 
-    def encode_references(self, references: np.ndarray) -> np.ndarray:
-        return references
+    def encode_references(self, references: np.ndarray | Tensor) -> Tensor:
+        return torch.as_tensor(references, device=self.weights.device)
 
-    def block(self, x: np.ndarray, y: np.ndarray, pairing: Pairing, distance: bool) -> np.ndarray:
+    def compare(self, x: Tensor, y: Tensor, pairing: Pairing, distance: bool = False) -> Tensor:
         if not (self.normalize or distance):
-            return _products(x.astype(np.float64), y.astype(np.float64), pairing)
+            return products(x.double(), y.double(), pairing)
         # Length 1 to the last digit of float64, so that duplicates are at distance 0.
         left = _unit(x)
-        gap = 1 - _products(left, left if y is x else _unit(y), pairing)
-        gap[gap <= finish.rounding(getattr(torch, self.dtype))] = 0
-        return np.sqrt(gap) if distance else 1 - gap
+        gap = 1 - products(left, left if y is x else _unit(y), pairing)
+        return finished(threshold(gap, finish.rounding(x.dtype), 0), distance)
 
-    def joint(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        """u, with room for the last feature; and the factor (N,) that gives it its length."""
-        joint, end = np.zeros((len(batch), self.width)), 0
-        for term, weight in zip(self.terms, self.weights, strict=True):
-            start, end = end, end + term.width
-            np.multiply(term.features(batch, self.runtime), math.sqrt(weight), joint[:, start:end])
-        if self.mean is None:
-            return joint, np.ones(len(batch))
-        joint[:, :end] -= self.mean
-        joint[:, end] = math.sqrt(self.softening)
-        return joint, 1 / np.sqrt(2 * np.einsum("nf,nf->n", joint, joint))
+    def project(
+        self, x: Ragged, columns: Any, weights: Tensor | None, precision: torch.dtype | None = None
+    ) -> Tensor:
+        if columns is not None:
+            return super().project(x, columns, weights, precision)
+        x, precision = x.to(self.weights.device), precision or self.dtype
+        centre = self._centre(precision)
 
-    def _features(self, batch: Batch) -> np.ndarray:
-        joint, factor = self.joint(batch)
-        features = np.empty(joint.shape, self.dtype)
-        with np.errstate(over="ignore"):
-            np.multiply(joint, factor[:, None], features, casting="same_kind")
+        def of_batch(rows: slice) -> Tensor:
+            features = self._features(self.batch(x[rows], precision), centre)
+            return features if weights is None else _times(features, weights)
+
+        if self.is_recorded(x):
+            return of_batch(slice(0, len(x)))
+        if len(x) > 1:  # once here, or each thread would do it
+            for term in self.terms:
+                term.prepare(precision)
+        parts = over_slices(of_batch, x)
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+    def shares(
+        self, x: Ragged, references: None, weights: Tensor, offset: Tensor, outputs: Tensor | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        mean, x = self.mean, x.to(self.weights.device)
+        constants = offset if mean is None else offset + weights[-1] * math.sqrt(0.5)
+        widths = [term.width for term in self.terms]
+
+        def split(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+            batch = self.batch(x[rows])
+            joint, factor = self._joint(batch, self._centre(self.dtype))
+            if outputs is None:
+                chosen = (_times(joint, weights) * factor + constants).argmax(dim=1)
+            else:
+                chosen = outputs[rows]
+            along = weights.T[chosen].double() * factor
+            even = along.new_zeros(len(batch))
+            if mean is not None:
+                even = along[:, -2] * math.sqrt(self.softening) - along[:, :-2] @ mean
+            blocks = along[:, : sum(widths)].split(widths, dim=1)
+            parts = [
+                (term, term.shares_along(batch, weight.sqrt() * block))
+                for term, weight, block in zip(self.terms, self.weights, blocks, strict=True)
+            ]
+            return on_input(batch.grid.lengths, parts, even), to_host(constants[chosen])
+
+        shares, own = zip(*over_slices(split, x), strict=True)
+        return np.concatenate(shares), np.concatenate(own)
+
+    def pair_shares(self, x: Ragged, rows: np.ndarray, partners: np.ndarray) -> np.ndarray:
+        features, parts = self.encode(x), []
+        for top in range(0, len(rows), _DIRECTIONS):
+            directions = features[partners[top : top + _DIRECTIONS]].T.double()
+            own = torch.arange(directions.shape[1], device=features.device)
+            some = x[rows[top : top + _DIRECTIONS]]
+            parts.append(self.shares(some, None, directions, own * 0.0, own)[0])
+        return np.concatenate(parts)
+
+    def uncentred(self) -> Self:
+        weights = self.weights / self.weights.sum()
+        return self.kept("uncentred", lambda: self.like(weights=weights, mean=None, softening=0.0))
+
+    def _joint(self, batch: Batch, centre: _Centre) -> tuple[Tensor, Tensor]:
+        """u, with a 0 for the last feature; and the factor (N, 1) that gives it its length."""
+        blocks = [
+            term.features(batch, root) for term, root in zip(self.terms, centre.roots, strict=True)
+        ]
+        if centre.shift is None:
+            return torch.cat(blocks, dim=1), blocks[0].new_ones(len(batch), 1)
+        joint = torch.cat([*blocks, blocks[0].new_zeros(len(batch), 2)], dim=1).sub_(centre.shift)
+        return joint, math.sqrt(0.5) / torch.linalg.vector_norm(joint, dim=1, keepdim=True)
+
+    def _centre(self, precision: torch.dtype) -> _Centre:
+        def measure() -> _Centre:
+            gains, mean = self.gains(), self.mean
+            weights = self.weights if gains is None else self.weights * gains
+            if mean is None:
+                return _Centre((weights / weights.sum()).sqrt().unbind(), None)
+            roots = weights.sqrt().unbind()
+            if self.anchors is not None:
+                anchors = self.batch(self.anchors.ragged(), precision)
+                mean = self._joint(anchors, _Centre(roots, None))[0].mean(dim=0)
+            ends = [mean.new_full((1,), value) for value in (-math.sqrt(self.softening), 0)]
+            return _Centre(roots, torch.cat([mean, *ends]).to(precision))
+
+        return self.kept(("centre", precision), measure)
+
+    def _features(self, batch: Batch, centre: _Centre) -> Tensor:
+        joint, factor = self._joint(batch, centre)
+        features = (joint * factor).to(batch.precision)
         if self.mean is not None:
             features[:, -1] = math.sqrt(0.5)
+        elif not self.normalize:
+            finish.check_finite(features.detach().square().sum(dim=1), normalized=False)
         return features
 
 
-def _unit(features: np.ndarray) -> np.ndarray:
-    wide = features.astype(np.float64)
-    wide /= np.sqrt(np.einsum("nf,nf->n", wide, wide) + 1e-300)[:, None]
-    return wide
+def _times(features: Tensor, weights: Tensor) -> Tensor:
+    dtype = torch.promote_types(features.dtype, weights.dtype)
+    return features.to(dtype) @ weights.to(dtype)
 
 
-def _products(x: np.ndarray, y: np.ndarray, pairing: Pairing) -> np.ndarray:
-    if pairing == "paired":
-        return np.einsum("nf,nf->n", x, y)
-    return x @ (x if pairing == "symmetric" else y).T
+def _unit(features: Tensor) -> Tensor:
+    wide = features.double()
+    return wide * finish.inverse_norms(wide)[:, None]

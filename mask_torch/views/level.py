@@ -1,16 +1,20 @@
 """The level family: each step's value, its change and its place in the sequence."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from mask_torch.sequences.ragged import Ragged
-from mask_torch.views.batch import Batch, Grid, over_batches, pooled_lengths
+from mask_torch.views.batch import Batch, View, places, pooled_lengths
+
+OverBatches = Callable[[Callable[[Batch], Any]], list[Any]]
 
 
-@dataclass(frozen=True, eq=False)
-class StepView:
+class StepView(View):
     """A sequence averaged over runs of `scale` steps, as values, differences and time.
 
     A `relative` view first takes each sequence's own mean from its values and, given the `unit` of
@@ -23,48 +27,48 @@ class StepView:
     difference: bool
     time: bool
     gain: float = 1.0
-    unit: np.ndarray | None = None
-    offset: np.ndarray | None = None
-    spread: np.ndarray | None = None
+    unit: Tensor | None = None
+    offset: Tensor | None = None
+    spread: Tensor | None = None
 
     @property
     def pooling(self) -> int:
         return self.scale
 
-    def __call__(self, batch: Batch) -> Ragged:
-        columns, grid = self.columns(batch)
-        if self.offset is not None and self.spread is not None:
-            columns = (columns - self.offset[:, None]) / self.spread[:, None]
-        steps = np.empty((columns.shape[1], len(columns) + self.time))
-        np.multiply(columns, self.gain, out=steps.T[: len(columns)])
+    def forward(self, batch: Batch) -> Ragged:
+        values, grid = batch.pooled(self.scale)
+        shift, gains = self._affine(batch)
+        clock = self.gain * math.sqrt(3 * values.shape[1]) * self.time
+        if batch.loops:
+            return grid.ragged(batch.loops.levels(values, grid.lengths, shift, gains, clock))
+        columns = [values + grid.each(shift)]
+        if self.difference:
+            columns.append(values.diff(dim=0, prepend=values[:1]) * (grid.positions > 0)[:, None])
+        columns = [torch.cat(columns, dim=1) * grid.each(gains)]
         if self.time:
-            last = grid.lengths - 1
-            slope = self.gain * math.sqrt(3 * len(batch.values)) / np.maximum(last, 1)
-            steps[:, -1] = (2 * grid.positions - grid.each(last)) * grid.each(slope)
-        return grid.ragged(steps)
+            last = grid.each(grid.counts - 1).double()
+            columns.append(((2 * grid.positions - last) * clock / last.clamp_min(1))[:, None])
+        return grid.ragged(torch.cat(columns, dim=1))
 
-    def lengths(self, lengths: np.ndarray) -> np.ndarray:
+    def lengths(self, lengths: Any) -> Any:
         return pooled_lengths(lengths, self.scale)
 
     def extents(self, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        grid = Grid.of(self.lengths(lengths))
-        span = grid.each(lengths / grid.lengths)
-        return grid.positions * span, (grid.positions + 1) * span
+        spans = self.lengths(lengths)
+        positions, span = places(spans), (lengths / spans).repeat(spans)
+        return positions * span, (positions + 1) * span
 
-    def columns(self, batch: Batch) -> tuple[np.ndarray, Grid]:
-        """Values and then differences, (columns, S), before they are standardised."""
-        values, grid = batch.pooled(self.scale)
-        if not self.relative:
-            values = batch.values if self.scale == 1 else values + grid.each(batch.means)
-        elif self.unit is not None:
-            values = values / self.unit[:, None] / grid.each(batch.amplitudes(self.unit))
-        if not self.difference:
-            return values, grid
-        columns = np.empty((2, *values.shape))
-        columns[0] = values
-        np.subtract(values[:, 1:], values[:, :-1], out=columns[1, :, 1:])
-        columns[1][:, grid.starts] = 0
-        return columns.reshape(-1, values.shape[1]), grid
+    def _affine(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """For each sequence: what is added to its centred values, and each column's factor."""
+        means, offset, spread = batch.means, self.offset, self.spread
+        size = torch.ones_like(means)
+        if self.relative and (unit := self.unit) is not None:
+            size = unit * batch.amplitudes(unit)
+        shift = torch.zeros_like(means) if self.relative else means
+        if offset is not None:
+            shift = shift - offset[: means.shape[1]] * size
+        size = torch.cat([size, size], dim=1) if self.difference else size
+        return shift, self.gain / (size if spread is None else size * spread)
 
 
 def level_views(scales: list[int], channels: int, difference: bool, time: bool) -> list[StepView]:
@@ -74,35 +78,48 @@ def level_views(scales: list[int], channels: int, difference: bool, time: bool) 
     return [StepView(scale, False, difference, time, gain) for scale in scales]
 
 
-def standardized(views: list[StepView], x: Ragged, presence: np.ndarray) -> list[StepView]:
-    """The views, with the statistics of all the steps of x.
+def standardized(views: list[StepView], over: OverBatches, presence: Tensor) -> list[StepView]:
+    """The views, with the statistics of all the steps of the batches that `over` goes through.
 
     `presence` (m,) is the share of the steps at which each channel was measured.
     """
+    bare = [view.replace(time=False, gain=1.0) for view in views]
 
-    def measure(batch: Batch) -> tuple[np.ndarray, list[tuple[int, np.ndarray, np.ndarray]]]:
-        return abs(batch.values).max(axis=1), [_moments(v.columns(batch)[0]) for v in views]
+    def measure(batch: Batch) -> list[Tensor]:
+        return [_moments(view(batch).values) for view in bare]
 
-    sizes, moments = zip(*over_batches(measure, x), strict=True)
-    size, channels, found = np.max(sizes, axis=0), len(presence), []
-    for view, parts in zip(views, zip(*moments, strict=True), strict=True):
-        counts, means, deviations = map(np.array, zip(*parts, strict=True))
-        shares = counts[:, None] / counts.sum()
-        mean = means[0] + (shares * (means - means[0])).sum(axis=0)
-        deviation = np.hypot.reduce(np.sqrt(shares) * np.hypot(deviations, means - mean))
-        deviation /= np.resize(np.sqrt(presence), len(mean))
+    moments = [torch.stack(parts, dim=1) for parts in zip(*over(measure), strict=True)]
+    channels, result = len(presence), []
+    size = moments[0][3].amax(dim=0)[:channels]
+    for view, (counts, means, deviations, _) in zip(views, moments, strict=True):
+        shares, kinds = counts / counts.sum(dim=0), 1 + view.difference
+        mean = means[0] + (shares * (means - means[0])).sum(dim=0)
+        parts = shares.sqrt() * torch.hypot(deviations, means - mean)
+        largest = _largest(parts)
+        deviation = (parts / largest).norm(dim=0) * largest / presence.sqrt().repeat(kinds)
         # A column that varies by no more than the rounding of its channel is constant.
-        unit = np.resize(np.where((size > 0) & (not view.relative), size, 1), len(mean))
+        unit = size.where((size > _TINY) & (not view.relative), 1).repeat(kinds)
         mean[channels:] = 0
-        spread = np.where(deviation > 1e-13 * unit, deviation, unit)
-        found.append(replace(view, offset=mean, spread=spread))
-    return found
+        result.append(
+            view.replace(offset=mean, spread=deviation.where(deviation > 1e-13 * unit, unit))
+        )
+    return result
 
 
-def _moments(columns: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
-    # In units of the largest value, whose square need not fit a float.
-    unit = np.maximum(np.maximum(columns.max(axis=1), -columns.min(axis=1)), np.finfo(float).tiny)
-    scaled, count = columns / unit[:, None], columns.shape[1]
-    mean = scaled.mean(axis=1)
-    scaled -= mean[:, None]
-    return count, mean * unit, np.sqrt(np.einsum("cs,cs->c", scaled, scaled) / count) * unit
+_TINY = float(np.finfo(float).tiny)
+
+
+def _largest(columns: Tensor) -> Tensor:
+    """A unit for each column, as the squares of its values need not fit a float."""
+    return columns.abs().amax(dim=0).clamp_min(_TINY)
+
+
+def _moments(columns: Tensor) -> Tensor:
+    """The count, the mean, the deviation and the largest size of each column, (4, columns)."""
+    if columns.shape[1] < 16:  # torch reduces a few columns slowly, unless each is contiguous
+        columns = columns.T.contiguous().T
+    unit = _largest(columns)
+    scaled = columns / unit
+    mean = scaled.mean(dim=0)
+    deviation = scaled.sub_(mean).square_().mean(dim=0).sqrt()
+    return torch.stack([torch.full_like(unit, len(columns)), mean * unit, deviation * unit, unit])

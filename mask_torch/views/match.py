@@ -5,51 +5,50 @@ is a valid kernel on explicit features, but no RNTK, and it has no exact form.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
 
-from mask_torch.runtime import Runtime
+from mask_torch.kernel.features import StepFeatures
 from mask_torch.views.batch import Batch
-from mask_torch.views.landmarks import Pieces
-from mask_torch.views.terms import Explicit, Term
+from mask_torch.views.terms import Layered, Term
 
-_LEAST_DEVIATION = 0.01  # of a peak, which lies between 0 and 2
-_CONSTANT = 0.1  # a last feature, which gives a direction to a sequence at the mean
+LEAST_DEVIATION = 0.01  # of a peak, which lies between 0 and 2
+CONSTANT = 0.1  # a last feature, which gives a direction to a sequence at the mean
 
 
-@dataclass(frozen=True, eq=False)
-class Matched(Explicit):
-    """(peaks - offset) / spread, and a constant 1. Both arrays are (M,)."""
+class Matched(Layered):
+    """(peaks - offset) / spread, and a constant 1. Both tensors are (M,)."""
 
-    pieces: Pieces
-    offset: np.ndarray
-    spread: np.ndarray
+    offset: Tensor
+    spread: Tensor
 
     @property
     def width(self) -> int:
-        return len(self.pieces) + 1
+        return self.layer.out_features + 1
 
     def own_cells(self, lengths: np.ndarray) -> float:
-        return self.pieces.cells(lengths) / 4  # they are often the dilated family's too
+        return super().own_cells(lengths) / 4  # they are often the dilated family's too
 
-    def _unscaled(self, batch: Batch, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
-        features = np.ones((len(batch), self.width))
-        features[:, :-1] = (self.pieces.sums(batch, runtime).peaks - self.offset) / self.spread
-        return features, np.ones(len(batch))
+    def _unscaled(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        peaks = self._response(batch).peaks
+        scores = (peaks - self.offset.to(peaks.dtype)).div_(self.spread.to(peaks.dtype))
+        return pad(scores, (0, 1), value=1), peaks.new_ones(len(peaks))
 
-    def _shares(self, batch: Batch, weights: np.ndarray, runtime: Runtime) -> np.ndarray:
+    def _shares(self, batch: Batch, weights: Tensor) -> Tensor:
         """A feature belongs to the step that reaches its peak, and the constant to all alike."""
-        amounts = weights * self._unscaled(batch, runtime)[0]
-        peaks = self.pieces.sums(batch, runtime).peaks
-        placed = abs(peaks) > 1e-6
-        factors = np.where(placed, amounts[:, :-1] / np.where(placed, peaks, 1), 0)
-        rest, lengths = amounts.sum(axis=1) - (factors * peaks).sum(axis=1), batch.grid.lengths
-        even = np.repeat(rest / (lengths := self.view.lengths(lengths)), lengths)
-        return self.pieces.shares(batch, np.zeros_like(factors), factors, runtime) + even
+        response, amounts = self._response(batch), weights * self._scaled(batch)[0]
+        peaks, grid = response.peaks, batch.grid.derived(self.view.lengths)
+        factors = torch.where(peaks.abs() > 1e-6, amounts[:, :-1] / peaks, 0)
+        rest = amounts.sum(dim=1) - (factors * peaks).sum(dim=1)
+        return response.shares(torch.zeros_like(factors), factors) + grid.each(rest / grid.counts)
 
 
-def matched(term: Term, pieces: Pieces, sample: Batch, runtime: Runtime) -> Matched:
-    peaks = pieces.sums(sample, runtime).peaks.astype(np.float64)
-    spread = np.hypot(peaks.std(axis=0), _LEAST_DEVIATION) * _CONSTANT * math.sqrt(len(pieces))
-    return Matched(term.family, term.view, term.network, pieces, peaks.mean(axis=0), spread)
+def matched(term: Term, layer: StepFeatures, sample: Batch) -> Matched:
+    """The term whose features are standardised over a sample."""
+    peaks = layer.landmarks(sample.precision).respond(term.view(sample)).peaks.double()
+    deviations = (peaks.var(dim=0, correction=0) + LEAST_DEVIATION**2).sqrt()
+    spread = deviations * CONSTANT * math.sqrt(layer.out_features)
+    return Matched(term.family, term.view, layer, peaks.mean(dim=0), spread)

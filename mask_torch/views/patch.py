@@ -1,20 +1,22 @@
 """The patch family: at each pooled scale, a few consecutive steps as one input."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from mask_torch.sequences.ragged import Ragged
-from mask_torch.views.batch import Batch, Grid, View, pooled_lengths
+from mask_torch.sequences.ragged import Grid, Ragged
+from mask_torch.views.batch import Batch, View, places, pooled_lengths
 from mask_torch.views.survey import Survey
 
 _MOST_AXES = 48  # a cell's cost grows with them
 _MEASURED = 4096  # patches, for the principal axes
+_DENSE = 320  # values in a patch, beyond which the axes are found in linear time
+_SPARE_AXES, _ITERATIONS = 32, 3
 
 
-@dataclass(frozen=True, eq=False)
-class PatchView:
+class PatchView(View):
     """Patches of `width` values, `dilation` apart, of a sequence pooled over `pooling` steps.
 
     One is taken every `stride` steps, with the edges repeated. `whitening` (m * width, axes) acts
@@ -26,30 +28,35 @@ class PatchView:
     dilation: int
     stride: int
     width: int
-    unit: np.ndarray
+    unit: Tensor
     floor: float | None = None
-    whitening: np.ndarray | None = None
+    whitening: Tensor | None = None
 
     @property
     def scale(self) -> int:
         return self.pooling * self.dilation
 
-    def __call__(self, batch: Batch) -> Ragged:
-        patches, grid = self._patches(batch)
-        steps = patches.T @ self.whitening
+    def forward(self, batch: Batch) -> Ragged:
+        values, source = batch.pooled(self.pooling)
+        grid = source if self.stride == 1 else source.derived(self._strided)
+        if batch.loops:
+            steps = batch.loops.patches(values, source.lengths, self, grid.size, batch.precision)
+            if steps is not None:
+                return grid.ragged(steps)
+        assert self.whitening is not None
+        steps = self._patches(values, source, grid).flatten(1) @ self.whitening.double()
         if self.floor is not None:
-            squares = np.einsum("sa,sa->s", steps, steps) / steps.shape[1]
-            steps *= (1 / np.sqrt(squares + self.floor))[:, None]
+            steps = steps * (steps.square().mean(dim=1, keepdim=True) + self.floor).rsqrt()
         return grid.ragged(steps)
 
-    def lengths(self, lengths: np.ndarray) -> np.ndarray:
-        return -(-pooled_lengths(lengths, self.pooling) // self.stride)
+    def lengths(self, lengths: Any) -> Any:
+        return self._strided(pooled_lengths(lengths, self.pooling))
 
     def extents(self, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        pooled = pooled_lengths(lengths, self.pooling)
-        centres, grid = self._centres(pooled)
-        reach, span = self.width // 2 * self.dilation, grid.each(lengths / pooled)
-        ends = np.minimum(centres + reach + 1, grid.each(pooled))
+        pooled, counts = pooled_lengths(lengths, self.pooling), self.lengths(lengths)
+        centres = places(counts) * self.stride + self._first_centres(pooled).repeat(counts)
+        reach, span = self.width // 2 * self.dilation, (lengths / pooled).repeat(counts)
+        ends = np.minimum(centres + reach + 1, pooled.repeat(counts))
         return np.maximum(centres - reach, 0) * span, ends * span
 
     def whitened(self, batch: Batch, power: float, ridge: float) -> Self:
@@ -57,40 +64,33 @@ class PatchView:
 
         The patches of `batch` then have a mean square of 1.
         """
-        patches, _ = self._patches(batch, _MEASURED)
-        centring = np.kron(np.eye(len(self.unit)), np.eye(self.width) - 1 / self.width)
-        patches = centring @ patches
-        size = abs(patches).max() or 1  # as squares may overflow without standardising
-        patches /= size
-        values, vectors = np.linalg.eigh(patches @ patches.T / patches.shape[1])
-        axes = min(len(values) - len(self.unit), _MOST_AXES)
-        values, vectors = np.maximum(values[-axes:], 0), vectors[:, -axes:]
-        gains = (values + (ridge * values.mean() or 1)) ** -power
-        gains /= size * np.sqrt(np.mean(values * gains**2)) or 1
-        return replace(self, whitening=centring @ vectors * gains)
-
-    def _centres(self, lengths: np.ndarray) -> tuple[np.ndarray, Grid]:
-        grid = Grid.of(-(-lengths // self.stride))
-        return grid.positions * self.stride + grid.each((lengths - 1) % self.stride // 2), grid
-
-    def _places(self, source: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray, Grid]:
-        """For each patch: its middle row, and the first and the last row of its sequence."""
-        centres, grid = self._centres(source.lengths)
-        first = grid.each(source.starts)
-        return first + centres, first, grid.each(source.starts + source.lengths - 1), grid
-
-    def _patches(self, batch: Batch, most: int | None = None) -> tuple[np.ndarray, Grid]:
-        """(m * width, patches). With `most`, an even choice of about that many."""
         values, source = batch.pooled(self.pooling)
-        key = "places", self.pooling, self.stride
-        middle, first, last, grid = batch.shared(key, lambda: self._places(source))
-        kept = slice(None, None, len(middle) // most | 1 if most else 1)
-        half, reach = self.width // 2, self.width // 2 * self.dilation
-        rows = middle[kept] + np.arange(-reach, reach + 1, self.dilation)[:, None]
-        np.maximum(rows[:half], first[kept], out=rows[:half])
-        np.minimum(rows[half + 1 :], last[kept], out=rows[half + 1 :])
-        patches = (values / self.unit[:, None]).take(rows, axis=1, mode="clip")
-        return patches.reshape(-1, rows.shape[1]), grid
+        grid = source.derived(self._strided)
+        patches = self._patches(values, source, grid, every=grid.size // _MEASURED | 1)
+        patches = (patches - patches.mean(dim=2, keepdim=True)).flatten(1)
+        size = _or_one(patches.abs().max())  # as squares may overflow without standardising
+        axes = min(patches.shape[1] - len(self.unit), _MOST_AXES)
+        variances, vectors = _principal_axes(patches / size, axes)
+        gains = (variances + _or_one(ridge * variances.mean())) ** -power
+        gains /= _or_one(size * (variances * gains**2).mean().sqrt())
+        vectors = vectors.unflatten(0, (-1, self.width))
+        vectors = (vectors - vectors.mean(dim=1, keepdim=True)).flatten(0, 1)
+        return self.replace(whitening=vectors * gains)
+
+    def _strided(self, lengths: Any) -> Any:
+        return (lengths + self.stride - 1) // self.stride
+
+    def _first_centres(self, lengths: Any) -> Any:
+        return (lengths - 1) % self.stride // 2
+
+    def _patches(self, values: Tensor, source: Grid, grid: Grid, every: int = 1) -> Tensor:
+        """(patches, m, width), in the channels' units."""
+        owners, reach = grid.owners[::every], self.width // 2 * self.dilation
+        first, lengths = source.starts[owners, None], source.counts[owners, None]
+        centres = grid.positions[::every, None] * self.stride + self._first_centres(lengths)
+        taps = torch.arange(-reach, reach + 1, self.dilation, device=values.device)
+        rows = first + (centres + taps).clamp_min_(0).minimum(lengths - 1)
+        return (values / self.unit).index_select(0, rows.ravel()).unflatten(0, rows.shape).mT
 
 
 def patch_width(channels: int) -> int:
@@ -101,3 +101,21 @@ def patch_views(survey: Survey) -> list[View]:
     width = patch_width(len(survey.unit))
     views = [PatchView(scale, 1, 1, width, survey.unit, floor=0.01) for scale in survey.scales]
     return [view.whitened(survey.donors, power=0.25, ridge=0.1) for view in views]
+
+
+def _principal_axes(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `count` largest mean squares of the rows along orthogonal axes, and those axes."""
+    if rows.shape[1] <= _DENSE:
+        variances, vectors = torch.linalg.eigh(rows.T @ rows / len(rows))
+        return variances[-count:].clamp_min(0), vectors[:, -count:]
+    # Subspace iteration (Halko et al., 2011). `torch.svd_lowrank` would use the global generator.
+    shape, seeded = (rows.shape[1], count + _SPARE_AXES), torch.Generator().manual_seed(0)
+    basis = torch.randn(shape, generator=seeded, dtype=rows.dtype).to(rows.device)
+    for _ in range(_ITERATIONS):
+        basis = torch.linalg.qr(rows.T @ (rows @ basis)).Q
+    variances, vectors = _principal_axes(rows @ basis, count)
+    return variances, basis @ vectors
+
+
+def _or_one(value: Tensor) -> Tensor:
+    return value.where(value != 0, 1)

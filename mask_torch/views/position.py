@@ -3,12 +3,14 @@
 The other families pool along a sequence, so they cannot tell a motif at step 30 from one at 29.
 """
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from mask_torch.sequences.ragged import Ragged
-from mask_torch.views.batch import Batch, Grid, View
+from mask_torch.views.batch import Batch, View
 from mask_torch.views.survey import Survey
 
 _MOST_PLACES = 32
@@ -17,8 +19,7 @@ _OPENING = 3  # steps
 _LANDMARKS = 4096  # for all the places together
 
 
-@dataclass(frozen=True, eq=False)
-class PlaceView:
+class PlaceView(View):
     """The `width` steps from `start` on, side by side, as a sequence of one step.
 
     A sequence that ends before them repeats its last step. `offset` and `spread` are (m,).
@@ -26,20 +27,21 @@ class PlaceView:
 
     start: int
     width: int
-    offset: np.ndarray
-    spread: np.ndarray
+    offset: Tensor
+    spread: Tensor
     most_landmarks: int
 
     scale = pooling = 1
 
-    def __call__(self, batch: Batch) -> Ragged:
-        grid, places = batch.grid, self.start + np.arange(self.width)
-        rows = grid.starts[:, None] + np.minimum(places, grid.lengths[:, None] - 1)
-        steps = (batch.values.T[rows] - self.offset) / self.spread
-        return Grid.of(self.lengths(grid.lengths)).ragged(steps.reshape(len(batch), -1))
+    def forward(self, batch: Batch) -> Ragged:
+        grid = batch.grid
+        places = torch.arange(self.start, self.start + self.width, device=grid.device)
+        rows = grid.starts[:, None] + places.minimum(grid.counts[:, None] - 1)
+        steps = (batch.values[rows] - self.offset) / self.spread
+        return grid.derived(self.lengths).ragged(steps.flatten(1))
 
-    def lengths(self, lengths: np.ndarray) -> np.ndarray:
-        return np.ones_like(lengths)
+    def lengths(self, lengths: Any) -> Any:
+        return lengths * 0 + 1
 
     def extents(self, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.minimum(self.start, lengths - 1), np.minimum(self.start + self.width, lengths)
@@ -60,5 +62,5 @@ def opening_views(survey: Survey) -> list[View]:
 
 def _places(survey: Survey, starts: range, width: int) -> list[View]:
     offset = survey.levels[0].offset
-    mean = np.zeros_like(survey.unit) if offset is None else offset[: len(survey.unit)]
+    mean = torch.zeros_like(survey.unit) if offset is None else offset[: len(survey.unit)]
     return [PlaceView(at, width, mean, survey.unit, _LANDMARKS // len(starts)) for at in starts]

@@ -14,4 +14,4 @@ def shape_views(survey: Survey) -> list[View]:
     difference, scaled = survey.preparation.difference, survey.preparation.standardize
     gain, unit = math.sqrt(1 + difference), survey.unit if scaled else None
     views = [StepView(scale, True, difference, False, gain, unit) for scale in survey.scales]
-    return list(standardized(views, survey.x, survey.presence) if scaled else views)
+    return list(standardized(views, survey.over_batches, survey.presence) if scaled else views)

@@ -4,69 +4,74 @@ A network that forgets sees a sequence as the mean of its windows, so little is 
 is linear in the length.
 """
 
-from dataclasses import dataclass, field
+from copy import copy
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from mask_torch.kernel.module import Encoded
+from mask_torch.kernel.module import RNTK, Encoded
 from mask_torch.kernel.nystrom import spanned_by
+from mask_torch.kernel.pieces import runs
 from mask_torch.kernel.shares import step_shares
 from mask_torch.resources import require_memory
-from mask_torch.runtime import Runtime
-from mask_torch.sequences.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged, to_host
 from mask_torch.views.batch import Batch
-from mask_torch.views.survey import Survey, runs
-from mask_torch.views.terms import Cache, Explicit, Network, Term
+from mask_torch.views.part import Sequences
+from mask_torch.views.survey import Survey
+from mask_torch.views.terms import Explicit, Term
 
 
-@dataclass(frozen=True, eq=False)
 class Windowed(Explicit):
-    pieces: Ragged
-    projection: np.ndarray  # from the unscaled kernel with the pieces to features
-    cache: Cache = field(default_factory=Cache, init=False, repr=False)
+    network: RNTK
+    pieces: Sequences
+    projection: Tensor  # from the unscaled kernel with the pieces to features
 
     @property
     def width(self) -> int:
         return self.projection.shape[1]
 
     def own_cells(self, lengths: np.ndarray) -> float:
-        steps = float(self.view.lengths(lengths).sum())
-        return self.network.depth * steps * len(self.pieces.values)
+        return self._rows(lengths) * len(self.pieces.values)
 
-    def _unscaled(self, batch: Batch, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
-        x, scale = _without_scale(self.network, self.view(batch), runtime)
-        sums = self.network.rntk(runtime, normalize=False)(x, self._windows(runtime))
-        return (sums @ sums.new_tensor(self.projection)).cpu().numpy(), scale
+    def _unscaled(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        raw, x, windows, scale = self._sides(batch)
+        return raw(x, windows).double() @ self.projection.double(), scale
 
-    def _shares(self, batch: Batch, weights: np.ndarray, runtime: Runtime) -> np.ndarray:
-        x, _ = _without_scale(self.network, self.view(batch), runtime)
-        factors = torch.tensor(weights @ self.projection.T, device=runtime.device)
-        rntk = self.network.rntk(runtime, normalize=False)
-        return step_shares(rntk, x, self._windows(runtime), factors).cpu().numpy()
+    def _shares(self, batch: Batch, weights: Tensor) -> Tensor:
+        raw, x, windows, _ = self._sides(batch)
+        return step_shares(raw, x, windows, weights @ self.projection.T)
 
-    def _windows(self, runtime: Runtime) -> Encoded:
-        return self.cache.built(
-            runtime, "windows", lambda: _without_scale(self.network, self.pieces, runtime)[0]
-        )
+    def _sides(self, batch: Batch) -> tuple[RNTK, Encoded, Encoded, Tensor]:
+        raw, precision = _raw(self.network), batch.precision
+        x, scale = _without_scale(raw, self.view(batch), precision)
+        windows = self.kept(precision, lambda: _without_scale(raw, self.pieces.ragged(), precision))
+        return raw, x, windows[0], scale
 
 
-def windowed(term: Term, survey: Survey, steps: int, count: int, runtime: Runtime) -> Windowed:
+def windowed(term: Term, survey: Survey, steps: int, count: int) -> Windowed:
     """Through `count` windows of `steps` steps, spread over the sequences and along them."""
     require_memory(40 * count**2, f"the matrix of {count:,} windows", "Lower n_windows.")
     sources, source = np.unique(survey.spread(count), return_inverse=True)
-    pieces = runs(term.view(Batch(survey.x[sources])), source, steps)
-    encoded, _ = _without_scale(term.network, pieces, runtime)
-    sums = term.network.rntk(runtime, normalize=False)(encoded).cpu().numpy()
+    batch, raw = survey.batch(survey.x[sources]), _raw(term.network)
+    pieces = runs(term.view(batch), source, steps)
+    sums = to_host(raw(_without_scale(raw, pieces, batch.precision)[0]))
     norms = np.sqrt(np.maximum(sums.diagonal(), 1e-100))
-    kept, projection, _ = spanned_by(sums / np.outer(norms, norms), term.network.dtype)
-    projection = projection / norms[kept, None]
-    return Windowed(term.family, term.view, term.network, pieces[kept], projection)
+    dtype = str(batch.precision).removeprefix("torch.")
+    kept, projection, _ = spanned_by(sums / np.outer(norms, norms), dtype)
+    factors = pieces.index(projection / norms[kept, None])
+    return Windowed(term.family, term.view, term.network, Sequences.of(pieces[kept]), factors)
 
 
-def _without_scale(network: Network, x: Ragged, runtime: Runtime) -> tuple[Encoded, np.ndarray]:
+def _raw(network: RNTK) -> RNTK:
+    raw = copy(network)
+    raw.normalize = False
+    return raw
+
+
+def _without_scale(raw: RNTK, x: Ragged, precision: torch.dtype) -> tuple[Encoded, Tensor]:
     """Each sequence apart from its scale (N,), so that the raw kernel cannot overflow."""
-    encoded = network.encode(x, runtime, normalize=False)
+    encoded = raw.encode(x, precision=precision)
     log_scale = encoded.steps.log_scale
     steps = encoded.steps._replace(log_scale=torch.zeros_like(log_scale))
-    return encoded._replace(steps=steps), log_scale.exp2().cpu().numpy()
+    return encoded._replace(steps=steps), log_scale.exp2()

@@ -38,7 +38,7 @@ def test_memory_grows_far_less_than_the_features_would(name, monkeypatch):
             peaks.append(tracemalloc.get_traced_memory()[1])
         finally:
             tracemalloc.stop()
-    assert peaks[1] - peaks[0] < 4000 * 4 * model.kernel_.state_.mixture.width / 4
+    assert peaks[1] - peaks[0] < 4000 * 4 * model.kernel_.state_.module.width / 4
 
 
 @pytest.mark.parametrize("name", METHODS)

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from mask_torch.compute import budget, matrices
-from mask_torch.views.features import FeatureMixture
+from mask_torch.views.features import FeatureKernel
 from tests.estimators.helpers import ESTIMATORS, make, waves
 
 X, Y = waves(100, shortest=6, longest=12)
@@ -25,15 +25,15 @@ def test_an_estimate_comes_before_the_bar(name, monkeypatch, capsys):
 @pytest.mark.parametrize("name", ["classifier", "pca"])
 def test_ctrl_c_stops_within_one_piece_and_keeps_the_old_model(name, ctrl_c, monkeypatch):
     model = make(name, "features").fit(X[:9], Y[:9])
-    before, encode, pieces = model.solution_, FeatureMixture.encode, []
+    before, project, pieces = model.solution_, FeatureKernel.project, []
 
-    def interrupted(mixture, x):
+    def interrupted(kernel, x, *rest):
         pieces.append(len(x))
         signal.raise_signal(signal.SIGINT)
-        return encode(mixture, x)
+        return project(kernel, x, *rest)
 
     monkeypatch.setattr(matrices, "_PIECE_CELLS", 1)
-    monkeypatch.setattr(FeatureMixture, "encode", interrupted)
+    monkeypatch.setattr(FeatureKernel, "project", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, Y)
     assert sum(pieces) < len(X) / 2

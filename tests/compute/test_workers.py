@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mask_torch as mt
 from mask_torch.cli import main
 from mask_torch.compute import matrices
+from mask_torch.compute.runner import Runner
 from mask_torch.compute.workers import identity, workers_for
 from mask_torch.storage.gram_draft import Draft
 from tests.estimators.helpers import ESTIMATORS, PATHS, answer, make, padded, waves
@@ -85,10 +86,10 @@ def test_a_scheduler_without_the_package_is_refused_before_any_work(client, monk
 
 
 def test_cancelled_work_is_named(client):
-    mixture = make("kernel", "features").fit(X[:9]).state_.mixture.with_client(client)
-    with pytest.raises(ConnectionError, match="cancelled"), workers_for(mixture) as workers:
-        client.cancel(workers.mixture)
-        list(workers.map(identity, [(workers.mixture,)]))
+    runner = Runner(make("kernel", "features").fit(X[:9]).state_.module).with_client(client)
+    with pytest.raises(ConnectionError, match="cancelled"), workers_for(runner) as workers:
+        client.cancel(workers.runner)
+        list(workers.map(identity, [(workers.runner,)]))
 
 
 @contextmanager
@@ -152,8 +153,8 @@ def test_work_that_kills_its_workers_is_named():
 
     settings = {"distributed.scheduler.allowed-failures": 0}
     with pytest.importorskip("dask").config.set(settings), cluster_of_threads() as client:
-        mixture = make("kernel", "features").fit(X[:9]).state_.mixture.with_client(client)
-        with pytest.raises(ConnectionError, match="died"), workers_for(mixture) as workers:
+        runner = Runner(make("kernel", "features").fit(X[:9]).state_.module).with_client(client)
+        with pytest.raises(ConnectionError, match="died"), workers_for(runner) as workers:
             list(workers.map(close_the_worker, [()]))
 
 

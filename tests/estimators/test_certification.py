@@ -6,14 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import validation
 from mask_torch import RNTKPCA, SequenceKernel, load, save
-from mask_torch.estimators.core import fitted_kernel
 from mask_torch.kernel import backends
-from mask_torch.kernel.landmarks import Landmarks
-from mask_torch.views.features import FeatureMixture
-from mask_torch.views.mixture import PairMixture
+from mask_torch.kernel.backends.fused_cpu import LandmarkLoop
+from mask_torch.views import fitting
+from mask_torch.views.features import FeatureKernel
+from mask_torch.views.pairs import PairKernel
 from mask_torch.views.terms import Exact, Explicit
 from tests.estimators.helpers import PATHS, RELEASED, waves
 
@@ -33,7 +34,7 @@ def networks_agree(certified, monkeypatch):
 
 def test_the_default_passes_and_keeps_its_certificate(certified, tmp_path):
     kernel, report = certified.kernel_, certified.kernel_.certificate_
-    networks = {term.network for term in kernel.state_.mixture.terms}
+    networks = {term.network for term in kernel.state_.module.terms}
     assert [each.verdict for each in (report, *report.further)] == ["pass"] * len(networks)
     assert report.matrix_error < 1e-4
     assert report.approximation_error == kernel.approximation_error_ > 0
@@ -46,32 +47,32 @@ def altered(change):
 
 
 def fitted_with(**changes):
-    def change(found):
-        mixture, gaps = found
-        new = {name: changes[name](old) for name, old in vars(mixture).items() if name in changes}
-        return replace(mixture, **new), gaps
+    def change(result):
+        kernel, gaps = result
+        own = {name: changes[name](getattr(kernel, name)) for name in changes}
+        return kernel.like(**own), gaps
 
-    return fitted_kernel, "fit_mixture", altered(change)
+    return fitting, "weighed", altered(change)
 
 
 def uneven(values):
-    return values * (1 + 0.1 * np.cos(np.arange(len(values))))[:, None]
+    return values * (1 + 0.1 * torch.arange(len(values)).cos())[:, None]
 
 
-WEIGHTS = fitted_with(weights=lambda weights: weights * np.linspace(0.8, 1.2, len(weights)))
+def bent(result):
+    return result[0].abs() ** 1.2, result[1]
+
+
+WEIGHTS = fitted_with(weights=lambda weights: weights * torch.linspace(0.8, 1.2, len(weights)))
 FAULTS = {
     ("exact", "view"): (Exact, "compare", altered(lambda k: k**1.1)),
-    ("exact", "normalisation"): (PairMixture, "gaps", altered(lambda gs: (g**1.1 for g in gs))),
+    ("exact", "normalisation"): (PairKernel, "gaps", altered(lambda gs: (g**1.1 for g in gs))),
     ("exact", "weights"): WEIGHTS,
-    ("exact", "centring"): fitted_with(centre=lambda c: replace(c, offset=c.offset + 0.1)),
-    ("exact", "no centring"): fitted_with(centre=lambda _: None),
-    ("features", "view"): (
-        Landmarks,
-        "sums",
-        altered(lambda sums: sums._replace(values=abs(sums.values) ** 1.2)),
-    ),
+    ("exact", "centring"): fitted_with(offset=lambda offset: offset + 0.1),
+    ("exact", "no centring"): fitted_with(anchors=lambda _: None),
+    ("features", "view"): (LandmarkLoop, "sums", altered(bent)),
     ("features", "normalisation"): (Explicit, "features", altered(uneven)),
-    ("features", "final length"): (FeatureMixture, "encode", altered(uneven)),
+    ("features", "final length"): (FeatureKernel, "_features", altered(uneven)),
     ("features", "weights"): WEIGHTS,
     ("features", "centring"): fitted_with(mean=lambda mean: 0.9 * mean),
 }

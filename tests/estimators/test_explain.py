@@ -80,7 +80,7 @@ def test_the_shares_do_not_lag_behind_their_cause(step_landmarks, monkeypatch):
         return np.mean(model.explain(sequences[::2], target=0), axis=0).argmax()
 
     assert 20 <= (spread := peak()) < 26
-    monkeypatch.setattr("mask_torch.views.shares._over_memory", lambda shares, *_: shares)
+    monkeypatch.setattr("mask_torch.views.attribution._over_memory", lambda shares, *_: shares)
     assert peak() > spread
 
 

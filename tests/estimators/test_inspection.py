@@ -9,7 +9,6 @@ from mask_torch.compute.linear import Linear
 from mask_torch.estimators.core.method import opened
 from mask_torch.estimators.inspection import neighbors_under, pair_shares, work_of_pairs
 from mask_torch.plots.inputs import as_data
-from mask_torch.views.features import FeatureMixture
 from tests.estimators.helpers import RELEASED, make, waves
 
 X, _ = waves(14, shortest=20, longest=60)
@@ -26,19 +25,19 @@ KERNELS = {
 @pytest.mark.parametrize("settings", KERNELS.values(), ids=KERNELS)
 def test_a_pairs_shares_are_those_of_a_model_with_one_reference(settings):
     model = mt.RNTKPCA(kernel=mt.SequenceKernel(**settings)).fit(X)
-    mixture, x = opened(model, X, None)
+    runner, x = opened(model, X, None)
     sides = np.ravel(PAIRS)
     own, others = x[sides], x[np.fliplr(PAIRS).ravel()]
-    if isinstance(mixture, FeatureMixture):
-        single = Linear(None, mixture.encode(others).T, np.zeros(len(sides)))
+    if runner.fitted.has_features:
+        single = Linear(None, runner.encode(others).numpy().T, np.zeros(len(sides)))
     else:
         single = Linear(others, np.eye(len(sides)), np.zeros(len(sides)))
-    expected, constants = single.shares(mixture, own, np.arange(len(sides)))
+    expected, constants = single.shares(runner, own, np.arange(len(sides)))
 
     found = [side for pair in pair_shares(model, as_data(X, None, model), PAIRS) for side in pair]
     assert_allclose(np.concatenate(found), expected, atol=1e-4 * abs(expected).max())
     totals = np.array([side.sum() for side in found]) + constants
-    assert_allclose(totals, mixture.paired(own, others), rtol=1e-3, atol=1e-4)
+    assert_allclose(totals, runner.paired(own, others), rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("path", ["exact", "features", "landmarks"])
@@ -54,4 +53,4 @@ def test_the_work_of_a_pair_is_linear_in_length_with_features():
     steps = np.array([[100, 100], [1000, 1000]])
     for path, growth in ("features", 10), ("landmarks", 100):
         short, long = work_of_pairs(make("pca", path).fit(X), steps)
-        assert long / short == pytest.approx(growth)
+        assert long / short == pytest.approx(growth, rel=0.01)

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mask_torch import RNTK, SequenceKernel
 from mask_torch.compute import matrices
-from mask_torch.sequences.convert import as_ragged
 from tests.estimators.helpers import PATHS, RELEASED, waves
 
 BARE = {"standardize": False, "add_difference": False, "add_time": False}
@@ -86,7 +85,7 @@ def test_it_is_a_kernel_and_its_distance_a_metric(path, seed, channels, longest)
     rng = np.random.default_rng(seed)
     X = [rng.normal(size=(rng.integers(1, longest + 1), channels)).cumsum(0) for _ in range(30)]
     kernel = SequenceKernel(**PATHS[path], dtype="float64").fit(X[:26])
-    gram = matrices.matrix(kernel.state_.mixture, as_ragged(X))
+    gram = kernel.to_module()(X).numpy()
     assert_array_equal(gram, gram.T)
     assert_array_equal(gram.diagonal(), 1)
     assert gram.min() >= 0

@@ -1,12 +1,10 @@
 """`StepFeatures` on each back end, against Eq. 9 and the torch ops. Small, for the interpreter."""
 
-import numpy as np
 import torch
 from torch.autograd import gradcheck
 from torch.func import functional_call
 
 from mask_torch import RNTK, StepFeatures
-from mask_torch.kernel.landmarks import Landmarks
 from mask_torch.sequences.convert import as_ragged
 from tests.kernel.helpers import (
     assert_near,
@@ -73,16 +71,13 @@ def test_gradcheck_in_the_input_the_sigmas_and_the_pieces(backend, device):
     assert gradcheck(features, flat, fast_mode=True, nondet_tol=1e-12)
 
 
-@each(*RELU[:2])
-def test_landmarks_agree_with_the_layer_and_with_their_definition(backend, device, settings):
-    X, pieces = sequences([11, 1, 3]), sequences([3, 2], seed=1)
-    found, expected = (
-        Landmarks(RNTK(backend=name, **settings), as_ragged(pieces), torch.float64, str(device))
-        for name in (backend, "torch")
-    )
-    sums = found.sums(as_ragged(X))
-    np.testing.assert_allclose(sums.peaks, expected.sums(as_ragged(X)).peaks, atol=1e-7)
-    factor = np.linalg.cholesky(found.gram + 1e-3 * np.eye(5))
-    features = np.linalg.solve(factor, sums.values.T * sums.scale).T
-    layer = StepFeatures(RNTK(backend="torch", **settings), pieces)
-    assert_near(torch.from_numpy(features), layer(X), 1e-6)
+def test_peaks_and_their_gradients_match_the_torch_ops(backend, device):
+    X, results = leaves(sequences([11, 1, 3], device=device)), []
+    for name in (backend, "torch"):
+        layer = StepFeatures(RNTK(0, backend=name), sequences([3, 2], device=device, seed=1), True)
+        peaks = layer.landmarks(torch.float64).respond(as_ragged(X)).peaks
+        with torch.no_grad():
+            fixed = layer.landmarks(torch.float64).respond(as_ragged(X)).peaks
+        results.append((peaks, fixed, gradients(peaks, [*X, layer.pieces])))
+    for found, expected in zip(*results, strict=True):
+        assert_near(found, expected, 1e-7)

@@ -1,13 +1,15 @@
-"""Sums against landmark steps, on each path, against Eq. 9."""
+"""Sums and peaks against landmark steps, on each path, against Eq. 9 and the torch ops."""
 
 import numpy as np
 import pytest
 import torch
+from torch.autograd import gradgradcheck
 
-from mask_torch import RNTK
-from mask_torch.kernel.landmarks import Landmarks
+from mask_torch import RNTK, StepFeatures
+from mask_torch.kernel.backends.fused_cpu import landmarks
+from mask_torch.kernel.module import learn_sigmas
 from mask_torch.sequences.convert import as_ragged
-from tests.kernel.helpers import each, exact, sequences
+from tests.kernel.helpers import assert_near, each, exact, gradients, leaves, sequences
 
 NETWORKS = each(
     {},
@@ -21,33 +23,46 @@ NETWORKS = each(
 each_backend = pytest.mark.parametrize("backend", ["torch", "numba"])
 
 
+def respond(X, pieces, dtype=torch.float64, **settings):
+    layer = StepFeatures(RNTK(**settings), pieces, jitter=1e-12)
+    return layer.landmarks(dtype).respond(as_ragged(X))
+
+
+def whole(response):
+    return response.sums * response.scale[:, None]
+
+
 @NETWORKS
 @each_backend
 def test_the_sequences_own_steps_give_the_exact_kernel(settings, backend):
     X = sequences([5, 1, 19, 8], channels=3)
-    landmarks = Landmarks(RNTK(**settings, backend=backend), as_ragged(X), torch.float64)
-    sums = landmarks.sums(as_ragged(X))
-    c = sums.values * sums.scale[:, None]
-    found = c @ np.linalg.solve(landmarks.gram, c.T)
-    np.testing.assert_allclose(found, exact(X, **settings).astype(float), rtol=1e-6)
+    features = StepFeatures(RNTK(**settings, backend=backend), X, jitter=1e-12)(X)
+    np.testing.assert_allclose(features @ features.T, exact(X, **settings).astype(float), rtol=1e-6)
 
 
-def assert_float32_matches_the_torch_ops(X, pieces, **settings):
-    fused, defined = (
-        Landmarks(RNTK(**settings, backend=backend), as_ragged(pieces), dtype).sums(as_ragged(X))
-        for backend, dtype in [("numba", torch.float32), ("torch", torch.float64)]
-    )
-    found = fused.values * (fused.scale / defined.scale)[:, None]
-    size = defined.values.max(axis=1, keepdims=True)
-    np.testing.assert_allclose(found / size, defined.values / size, atol=5e-6, rtol=0)
-    np.testing.assert_allclose(fused.peaks, defined.peaks, atol=5e-6 * defined.peaks.max(), rtol=0)
+def assert_float32_matches_the_torch_ops(X, pieces, tolerance=5e-6, **settings):
+    fused = respond(X, pieces, torch.float32, backend="numba", **settings)
+    defined = respond(X, pieces, backend="torch", **settings)
+    assert fused.sums.dtype == torch.float32
+    size = whole(defined).amax(dim=1, keepdim=True)
+    assert_near(whole(fused) / size, whole(defined) / size, tolerance)
+    if settings.get("sigma_w") == 0:
+        assert_near(fused.peaks, defined.peaks, tolerance)
 
 
 @each({}, {"sigma_w": 0}, {"bidirectional": True})
-@pytest.mark.parametrize("channels", [1, 3, 4, 40])
-def test_the_fused_loop_across_strips_and_blocks(settings, channels):
+@pytest.mark.parametrize("channels", [1, 3, 40])
+def test_the_fused_loop_across_strips_and_tasks(settings, channels, monkeypatch):
+    monkeypatch.setattr(landmarks, "_TASK_CELLS", 20_000)
     X, pieces = sequences([150, 1, 64, 65], channels), sequences([7] * 20, channels, seed=1)
     assert_float32_matches_the_torch_ops(X, pieces, **settings)
+
+
+def test_the_landmarks_kernel_is_not_cut_inside_a_piece(monkeypatch):
+    X, pieces = sequences([9, 4]), sequences([30, 30, 30], seed=1)
+    expected = StepFeatures(RNTK(backend="torch"), pieces)(X)
+    monkeypatch.setattr(landmarks, "_TASK_CELLS", 1_200)
+    assert_near(StepFeatures(RNTK(), pieces)(X), expected, 1e-8)
 
 
 @each({}, {"sigma_w": 0}, {"sigma_b": 0}, {"sigma_w": 0, "sigma_b": 0})
@@ -64,55 +79,66 @@ def test_the_fused_loop_takes_values_whose_squares_overflow():
 
 
 def test_rounding_does_not_build_up_along_a_sequence():
-    landmarks = Landmarks(RNTK(sigma_w=0), as_ragged(sequences([4])), torch.float32)
-    sums = landmarks.sums(as_ragged([torch.ones(1, 2), torch.ones(200_000, 2)]))
-    np.testing.assert_allclose(*(sums.values * sums.scale[:, None]), rtol=2e-6)
-
-
-@pytest.mark.parametrize("channels", [1, 9])
-def test_a_sequence_gets_the_same_bits_in_any_batch(channels):
-    X = sequences([70, 3, 9], channels)
-    landmarks = Landmarks(RNTK(), as_ragged(X), torch.float32)
-    together, alone = landmarks.sums(as_ragged(X)), landmarks.sums(as_ragged(X[2:]))
-    for found, expected in zip(together, alone, strict=True):
-        assert np.array_equal(found[2:], expected)
-
-
-@NETWORKS
-@each_backend
-def test_the_shares_of_a_sequence_add_up(settings, backend):
-    pieces, x = as_ragged(sequences([4, 33], seed=1)), as_ragged(sequences([7, 1, 70]))
-    x.values[10:14] = x.values[10]  # several steps reach the same peak
-    landmarks = Landmarks(RNTK(**settings, backend=backend), pieces, torch.float64)
-    sums = landmarks.sums(x)
-    weights, peak_weights = np.random.default_rng(0).normal(size=(2, 3, 37))
-    shares = landmarks.shares(x, weights, peak_weights, sums.peaks)
-    expected = (weights * sums.values + peak_weights * sums.peaks).sum(axis=1)
-    np.testing.assert_allclose(np.add.reduceat(shares, x.starts), expected, rtol=1e-8)
-
-
-@each_backend
-def test_a_share_is_the_weighted_row_of_cells(backend):
-    (x,), (piece,) = sequences([6]), sequences([4], seed=1)
-    kernel = RNTK(bidirectional=True, backend=backend)
-    landmarks = Landmarks(kernel, as_ragged([piece]), torch.float64)
-    own = landmarks.sums(as_ragged([piece]))
-    weights = np.linalg.solve(landmarks.gram, own.values[0] * own.scale)[None]
-    sums = landmarks.sums(as_ragged([x]))
-    shares = landmarks.shares(as_ragged([x]), weights, 0 * weights, sums.peaks) * sums.scale
-    np.testing.assert_allclose(shares, kernel.cells(x, piece).mean(dim=1) / 6, rtol=1e-6)
+    X = [torch.ones(1, 2), torch.ones(200_000, 2)]
+    assert_near(*whole(respond(X, sequences([4]), torch.float32, sigma_w=0)), 2e-6)
 
 
 @each({}, {"sigma_u": 0.05}, {"sigma_w": 1.4})
 def test_the_fused_loop_keeps_its_digits_over_a_long_memory(settings):
     X = [x.cumsum(0) / 20 for x in sequences([400, 300], 1)]
-    fused, defined = (
-        Landmarks(RNTK(**settings), as_ragged([X[0][:256]]), dtype).sums(as_ragged(X)).values
-        for dtype in (torch.float32, torch.float64)
-    )
-    assert fused.dtype == np.float32
-    np.testing.assert_allclose(fused, defined, atol=1e-5 * defined.max(), rtol=0)
+    pair = (respond(X, [X[0][:256]], dtype, **settings) for dtype in (torch.float32, torch.float64))
+    assert_near(*(response.sums for response in pair), 1e-5)
 
 
-def test_the_fused_loop_carries_pieces_from_one_group_of_blocks_to_the_next():
-    assert_float32_matches_the_torch_ops(sequences([70, 3], 20), sequences([33] * 9, 20, seed=1))
+@each({}, {"sigma_w": 0})
+@pytest.mark.parametrize("channels", [1, 9])
+def test_a_sequence_gets_the_same_bits_in_any_batch(channels, settings):
+    X = sequences([70, 3, 9], channels)
+    together, alone = (respond(some, X, torch.float32, **settings) for some in (X, X[1:2]))
+    assert torch.equal(together.sums[1:2], alone.sums)
+
+
+@NETWORKS
+@each_backend
+def test_the_shares_of_a_sequence_add_up(settings, backend):
+    X = sequences([7, 1, 70])
+    X[2][2:6] = X[2][2]  # several steps reach the same peak
+    response = respond(X, sequences([4, 33], seed=1), backend=backend, **settings)
+    weights, claims = sequences([3, 3], 37)
+    expected = (weights * response.sums).sum(dim=1)
+    if has_peaks := settings == {"sigma_w": 0}:
+        expected += (claims * response.peaks).sum(dim=1)
+    shares = response.shares(weights, claims if has_peaks else None)
+    assert_near(as_ragged(X).grid().sums(shares[:, None])[:, 0], expected, 1e-8)
+
+
+@each_backend
+def test_a_share_is_the_weighted_row_of_cells(backend):
+    (x,), (piece,) = sequences([6]), sequences([4], seed=1)
+    own, response = (respond([y], [piece], bidirectional=True, backend=backend) for y in (piece, x))
+    whitening = own.landmarks.whitening
+    shares = response.shares(whitening.pulled_back(whitening(whole(own)))) * response.scale
+    assert_near(shares, RNTK(bidirectional=True).cells(x, piece).mean(dim=1) / 6, 1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-4), (torch.float64, 1e-7)])
+@pytest.mark.parametrize("near", [False, True])
+def test_the_fused_gradients_without_memory(dtype, tolerance, near, monkeypatch):
+    monkeypatch.setattr(landmarks, "_TASK_CELLS", 1_000)
+    X, pieces, results = sequences([21, 1, 8, 3], 3), sequences([40], 3, seed=1), []
+    if near:
+        X[0] = torch.cat([pieces[0][:5], pieces[0][5:9] + 0.01 * X[0][:4]])
+    for backend, precision in [("numba", dtype), ("torch", torch.float64)]:
+        kernel, inputs = RNTK(0, backend=backend, normalize=True), leaves(X)
+        learn_sigmas(kernel)
+        layer = StepFeatures(kernel, pieces, learnable=True).double()
+        response = layer.landmarks(precision).respond(as_ragged(inputs))
+        both = torch.cat([whole(response), response.peaks])
+        results.append(gradients(both, [*inputs, *layer.parameters()]))
+    assert_near(*results, tolerance)
+
+
+@each({}, {"sigma_w": 0})
+def test_second_derivatives_go_through_the_torch_ops(settings):
+    layer = StepFeatures(RNTK(**settings), sequences([2], seed=1))
+    assert gradgradcheck(lambda x: layer([x]), leaves(sequences([3])), fast_mode=True)

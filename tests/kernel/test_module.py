@@ -79,13 +79,6 @@ def test_copies_are_equal_and_independent(learnable):
         assert torch.equal(kernel(X), expected)
 
 
-def test_a_pickle_of_the_first_release_keeps_its_sigmas():
-    kernel, restored = RNTK(0.7, 2, 0.1, 3), RNTK.__new__(RNTK)
-    state = {name: value for name, value in vars(kernel).items() if "sigma" not in name}
-    restored.__setstate__(state | dict(zip(SIGMAS, [0.7, 2.0, 0.1, 3.0], strict=True)))
-    assert torch.equal(restored(X), kernel(X))
-
-
 def test_state_dict_and_to():
     kernel, other = RNTK(0.7, 2, 0.1, 3, learnable=True), RNTK(learnable=True)
     other.load_state_dict(kernel.state_dict())

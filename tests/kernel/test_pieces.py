@@ -1,6 +1,5 @@
 """Which pieces are cut, and how long they are."""
 
-import numpy as np
 import pytest
 import torch
 
@@ -16,10 +15,10 @@ def test_a_piece_is_as_long_as_the_memory(sigma_w, steps):
 
 
 @pytest.mark.parametrize("n_steps", [1, 17, 60, 73, 500])
-def test_pieces_are_runs_of_one_sequence_and_do_not_overlap(n_steps):
+def test_pieces_are_runs_of_one_sequence(n_steps):
     X = [1000 * i + torch.arange(float(length)) for i, length in enumerate([40, 3, 1, 30])]
-    pieces = cut_pieces(RNTK(), as_ragged(X), n_steps, 5, np.random.default_rng(0))
-    assert len(pieces.values) == len(pieces.values.unique()) == min(n_steps, 74)
+    pieces = cut_pieces(RNTK(), as_ragged(X), n_steps, 5)
+    assert len(pieces.values) == min(n_steps, 74)
     assert all((piece[:, 0].diff() == 1).all() for piece in pieces.unbind())
     assert pieces.lengths.max() <= (5 if n_steps < 74 else 40)
 

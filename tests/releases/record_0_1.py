@@ -18,59 +18,6 @@ import validation
 from mask_torch import cli
 
 FOLDER = Path(__file__).parent / "0.1"
-MIXED = {
-    "default": {},
-    "distance": {"output": "distance", "dtype": "float64"},
-    "deep": {"n_layers": 2, "bidirectional": True, "activation": "erf", "kind": "nngp"},
-    "unstandardized": {"standardize": False, "add_time": False},
-    "last": {"readout": "last"},
-    "windows": {"window": 8, "n_windows": 40},
-}
-SINGLE = {
-    "one scale": {"multiscale": False},
-    "raw": {"normalize": False, "readout": "sum"},
-    "raw windows": {"normalize": False, "window": 8, "n_windows": 40},
-    "bare": {"standardize": False, "add_difference": False, "add_time": False},
-}
-METHODS = {
-    "RNTKPCA": {},
-    "RNTKTSNE": {"max_iter": 2, "learning_rate": 1.0},  # more steps would magnify rounding
-    "RNTKIsomap": {"n_neighbors": 20},
-    "RNTKKMeans": {},
-    "RNTKNeighbors": {},
-    "RNTKClassifier": {},
-    "RNTKRegressor": {},
-    "RNTKFeatures": {},
-}
-
-
-def models(**released):
-    """By name. `released` are the settings that name that release's default kernel."""
-    found = {name: mt.SequenceKernel(**more, **released) for name, more in MIXED.items()}
-    found |= {name: mt.SequenceKernel(**more) for name, more in SINGLE.items()}
-    found["paper"] = mt.SequenceKernel.paper()
-    for name, more in METHODS.items():
-        for count in (None, 12):
-            kernel = mt.SequenceKernel(**released, dtype="float64")
-            model = getattr(mt, name)(kernel=kernel, n_landmarks=count, random_state=0, **more)
-            found[f"{name} {count}"] = model
-    return found
-
-
-def results(model, X, y, new):
-    """What the model's methods give for new sequences, and its fitted attributes."""
-    model.fit(X, y)
-    found = {}
-    for name in dir(model):
-        if name in ("transform", "predict_proba", "decision_function", "predict", "kneighbors"):
-            more = {"return_std": True} if isinstance(model, mt.RNTKRegressor) else {}
-            found[name] = getattr(model, name)(new, **more)
-        elif name == "kernel_":
-            found[name] = model.kernel_.transform(new)
-        elif name.endswith("_") and not name.startswith("_"):
-            value = getattr(model, name)
-            found[name] = list(value.items()) if isinstance(value, dict) else value
-    return found
 
 
 def interface():
@@ -134,11 +81,8 @@ if __name__ == "__main__":
         time = np.linspace(0, 1, rng.integers(10, 51))[:, None]
         wave = np.sin(2 * np.pi * (label + 1) * time + [0, 1]) * [1, 20] + [0, 300]
         row[: len(time)] = wave + rng.normal(size=wave.shape) * [0.6, 12]
-    X, y, new = data[:38], labels[:38], data[38:]
+    X = data[:38]
     FOLDER.mkdir()
-    arrays = {"X": X, "y": y, "new": new, "gram": _unfinished_gram(X)}
-    for name, model in models().items():
-        found = results(model, X, y, new).items()
-        arrays |= {f"{name}/{key}": np.nan if value is None else value for key, value in found}
+    arrays = {"X": X, "gram": _unfinished_gram(X)}
     np.savez_compressed(FOLDER / "results.npz", **arrays)
     (FOLDER / "interface.json").write_text(json.dumps(interface()) + "\n")

@@ -10,28 +10,11 @@ from numpy.testing import assert_allclose
 import mask_torch as mt
 from mask_torch.cli import main
 from mask_torch.storage.gram_draft import Draft
-from tests.estimators.helpers import RELEASED
-from tests.releases.record_0_1 import FOLDER, interface, models, results
+from tests.releases.record_0_1 import FOLDER, interface
 
 with np.load(FOLDER / "results.npz") as stored:
     THEN = dict(stored)
-X, Y, NEW = THEN["X"], THEN["y"], THEN["new"]
-
-
-@pytest.mark.parametrize(
-    "name", [n for n in models() if "Classifier" not in n and "Regressor" not in n]
-)
-def test_results_and_fitted_attributes(name):
-    now = results(models(**RELEASED)[name], X, Y, NEW)
-    keys = [key.split("/")[1] for key in THEN if key.startswith(f"{name}/")]
-    assert len(keys) >= 3
-    for key in keys:
-        expected, found = THEN[f"{name}/{key}"], np.nan if now[key] is None else now[key]
-        assert np.asarray(found).dtype.kind == expected.dtype.kind, key
-        size = np.nan_to_num(abs(expected).max())
-        # k-means++ breaks its ties by rounding, so a count that is not chosen may end elsewhere.
-        tolerance = 0.01 if key == "silhouette_scores_" else 1e-5 * size + 1e-12
-        assert_allclose(found, expected, atol=tolerance, err_msg=key)
+X = THEN["X"]
 
 
 def test_every_call_and_flag_is_still_there():

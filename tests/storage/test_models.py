@@ -1,7 +1,6 @@
 import json
 import pickle
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -162,10 +161,8 @@ def test_a_file_may_be_packed_again_but_not_changed(tmp_path):
 
 def test_parts_that_do_not_fit_together_are_named(tmp_path):
     kernel = make("kernel", "features").fit(X)
-    narrow = make("kernel", "features").fit([x[:, 0] for x in X]).state_.mixture
-    first, *rest = kernel.state_.mixture.terms
-    terms = [replace(first, pieces=narrow.terms[0].pieces), *rest]
-    kernel.state_ = kernel.state_.with_mixture(replace(kernel.state_.mixture, terms=terms))
+    narrow = make("kernel", "features").fit([x[:, 0] for x in X]).state_.module
+    kernel.state_.module.terms[0].layer = narrow.terms[0].layer
     mt.save(kernel, path := tmp_path / "model")
     with pytest.raises(ValueError, match="landmarks do not match its views"):
         mt.load(path)

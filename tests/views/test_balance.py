@@ -43,7 +43,7 @@ def test_a_family_with_more_of_the_variance_has_more_landmarks(families):
     X = np.random.default_rng(0).normal(size=(60, 20))
     widths = []
     for views in (families, DEFAULT):
-        widths.append(mt.SequenceKernel(views=views).fit(X).state_.mixture.terms[-1].width)
+        widths.append(mt.SequenceKernel(views=views).fit(X).state_.module.terms[-1].width)
     assert widths[0] > widths[1]
 
 

@@ -51,7 +51,7 @@ def test_a_wild_value_is_named_and_barely_moves_the_others(path, steps, value):
 
 def test_new_sequences_are_repaired_too_and_the_input_is_untouched(path):
     with warnings.catch_warnings(action="error"):
-        model = make("regressor", path).fit(X, Y)
+        model = make("regressor", path, wild="repair").fit(X, Y)
         expected = model.predict(NEW)
     data = spoiled(NEW, 5, -9999)
     with pytest.warns(UserWarning, match="'s7'.*unlike the training data: interpolated"):
@@ -81,4 +81,25 @@ def test_the_regressor_names_a_sequence_far_outside_its_data(path, change):
         model.predict(NEW)
     new = [change(x) if number in (7, 9) else x for number, x in enumerate(NEW)]
     with pytest.warns(UserWarning, match="'s7' is unlike the training data, as are 1 more"):
-        model.predict(named(new), return_std=True)
+        model.predict(named(new))
+
+
+def test_by_default_a_spike_far_beyond_the_training_faults_is_a_fault(path):
+    rng, labels = np.random.default_rng(0), np.array(["ok", "fault"] * 20)
+    data = rng.normal(size=(42, 60))
+    data[np.arange(1, 40, 2), rng.integers(5, 55, 20)] = 8
+    data[41, 30] = 200
+    with pytest.warns(UserWarning, match="wild value 200.*clipped"):
+        predicted = make("classifier", path).fit(data[:40], labels).predict(data[40:])
+    assert predicted.tolist() == ["ok", "fault"]
+
+
+@pytest.mark.parametrize("level", [0, 5])
+def test_a_constant_channel_that_starts_to_move_is_strange_in_any_unit(path, level):
+    def with_channel(sequences, move):
+        return [np.column_stack([x, level + move * np.sin(np.arange(len(x)))]) for x in sequences]
+
+    model = mt.RNTKOutliers(kernel=make("kernel", path)).fit(with_channel(X, 0))
+    small, large = (model.decision_function(with_channel(NEW, move)) for move in (1e-3, 1e3))
+    assert_allclose(small, large, atol=0.05)
+    assert small.max() < 0 < np.median(model.decision_function(with_channel(NEW, 0)))

@@ -35,7 +35,7 @@ def test_more_steps_come_closer_to_the_exact_kernel_and_know_their_error(family)
 def test_a_view_knows_its_lengths_and_where_its_steps_come_from(family):
     kernel = mt.SequenceKernel(views=(family,), step_landmarks=16).fit(X)
     x = as_ragged([np.ones((length, 2)) for length in (1, 2, 7, 100)])
-    for term in kernel.state_.mixture.terms:
+    for term in kernel.state_.module.terms:
         prepared, (starts, ends) = term.view(Batch(x)), term.view.extents(x.lengths)
         assert prepared.lengths.tolist() == term.view.lengths(x.lengths).tolist()
         assert prepared.values.isfinite().all()

@@ -4,7 +4,6 @@ import logging
 import math
 import warnings
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,17 +12,15 @@ import torch
 from torch.nn.functional import pad
 
 from mask_torch.compute import matrices
-from mask_torch.kernel.features import StepFeatures
-from mask_torch.runtime import Runtime
-from mask_torch.sequences.ragged import Ragged, concatenate
+from mask_torch.compute.runner import Runner
+from mask_torch.kernel.pieces import quantiles, runs
+from mask_torch.sequences.ragged import Ragged, concatenate, to_host
 from mask_torch.views.balance import Balance
 from mask_torch.views.batch import Batch
 from mask_torch.views.families import FAMILIES
-from mask_torch.views.features import FeatureMixture
-from mask_torch.views.fitting import LEAST_VARIANCE, SOFTENING
-from mask_torch.views.landmarks import Landmarked
-from mask_torch.views.mixture import Mixture
-from mask_torch.views.survey import quantiles, runs
+from mask_torch.views.fitting import LEAST_VARIANCE
+from mask_torch.views.module import MultiViewKernel
+from mask_torch.views.pairs import SOFTENING
 from mask_torch.views.terms import Explicit, Term
 
 if TYPE_CHECKING:
@@ -43,20 +40,21 @@ class CertificationError(ValueError, RuntimeError):
 
 
 def certified(
-    mixture: Mixture, anchors: Ragged, x: Ragged, balance: Balance | None, error: float | None
+    runner: Runner, anchors: Ragged, x: Ragged, balance: Balance | None, error: float | None
 ) -> "Report":
     """`error` is that of an approximation against the exact kernel, which is only reported."""
-    networks = dict.fromkeys(term.network for term in mixture.terms)
-    groups = [[term for term in mixture.terms if term.network is each] for each in networks]
-    reports = [_against_networks(terms, anchors, mixture.runtime) for terms in groups]
+    kernel, anchors = runner.kernel, anchors.to(x.values.device)
+    networks = dict.fromkeys(term.network for term in kernel.terms)
+    groups = [[term for term in kernel.terms if term.network is each] for each in networks]
+    reports = [_against_networks(kernel, terms, anchors) for terms in groups]
     report, *further = sorted(
         reports, key=lambda r: ("fail", "inconclusive", "pass").index(r.verdict)
     )
     if report.verdict == "fail":
         raise CertificationError(f"the kernel failed certification: {report.reason}")
     others = runs(x, quantiles(len(x), min(len(x), _OTHERS)), _CROP_STEPS)
-    _against_definition(mixture, runs(others, np.arange(len(others)), _DEFINITION_STEPS))
-    difference = _against_assembly(mixture, anchors, others, balance)
+    _against_definition(runner, runs(others, np.arange(len(others)), _DEFINITION_STEPS))
+    difference = _against_assembly(runner, anchors, others, balance)
     if report.verdict == "inconclusive":
         warnings.warn(f"certification was inconclusive: {report.reason}", stacklevel=2)
     else:
@@ -67,84 +65,73 @@ def certified(
     )
 
 
-def _against_networks(terms: Sequence[Term], x: Ragged, runtime: Runtime) -> "Report":
+def _against_networks(kernel: MultiViewKernel, terms: Sequence[Term], x: Ragged) -> "Report":
     from validation import certify
 
-    batch, network = Batch(runs(x, np.arange(len(x)), _CROP_STEPS)), terms[0].network
+    batch, network = kernel.batch(runs(x, np.arange(len(x)), _CROP_STEPS)), terms[0].network
     shown = [view(batch) for view in dict.fromkeys(term.view for term in terms)]
     widest = max(view.values.shape[1] for view in shown)
-    working = network.encode(shown[0][:1], runtime).steps.features.values.dtype
+    working = network.encode(shown[0][:1], precision=kernel.dtype).steps.features.values.dtype
     sequences: list[torch.Tensor] = []
     for view in shown:
         # Zero channels, with a gain that offsets their number, leave the kernel as it is. So one
         # set of networks can read crops of any view.
         width = view.values.shape[1]
         values = pad(view.values, (0, widest - width)) * math.sqrt(widest / width)
-        sequences += view.with_values(values.to(runtime.device, working)).unbind()
-    return certify(network.rntk(runtime), sequences, seed=0)
+        sequences += view.with_values(values.to(working)).unbind()
+    return certify(network, sequences, seed=0)
 
 
-def _against_definition(mixture: Mixture, x: Ragged) -> None:
+def _against_definition(runner: Runner, x: Ragged) -> None:
     """Explicit features come from other loops than the kernel's, so torch ops repeat them."""
-    plain, tolerance = Runtime(backend="torch"), _FEATURE_TOLERANCE[mixture.dtype]
-    for term in (term for term in mixture.terms if isinstance(term, Explicit)):
-        if isinstance(term, Landmarked):
-            kernel, dtype = copy(term.network.rntk(plain)), getattr(torch, term.network.dtype)
-            pieces = term.pieces.steps
-            layer = StepFeatures(kernel, pieces.with_values(pieces.values.to(dtype)))
-            shown = term.view(Batch(x))
-            with torch.no_grad():
-                expected = layer(shown.with_values(shown.values.to(dtype))).double().numpy()
-        else:
-            expected = term.features(Batch(x), plain)
-        if mixture.normalize:
-            expected /= np.linalg.norm(expected, axis=1, keepdims=True).clip(min=1e-150)
-        found = term.features(Batch(x), mixture.runtime)
-        gram = expected @ expected.T
-        difference = abs(found @ found.T - gram).max() / (gram.max() or 1)
-        _require(difference, tolerance, f"the {term.family} features", "their definition")
+    kernels = runner.run_as(backend="torch").kernel, runner.kernel
+    batches = [kernel.batch(x) for kernel in kernels]
+    for terms in zip(*(kernel.terms for kernel in kernels), strict=True):
+        if isinstance(terms[0], Explicit):
+            expected, gram = map(_gram, terms, batches)
+            difference = abs(gram - expected).max() / (expected.max() or 1)
+            subject = f"the {terms[0].family} features"
+            _require(difference, _FEATURE_TOLERANCE[runner.dtype], subject, "their definition")
 
 
 def _against_assembly(
-    mixture: Mixture, anchors: Ragged, others: Ragged, balance: Balance | None
+    runner: Runner, anchors: Ragged, others: Ragged, balance: Balance | None
 ) -> float:
     from validation.assembly import ViewKernel, assemble
 
     x, views = concatenate([anchors, others]), []
-    batch = Batch(x)
-    for term in mixture.terms:
-        group = FAMILIES[term.family].group
-        gram = _gram(term, batch, mixture.runtime)
+    batch = runner.kernel.batch(x)
+    for term in runner.kernel.terms:
+        group, gram = FAMILIES[term.family].group.name, _gram(term, batch)
         views.append(
             ViewKernel(gram, group, term.view.scale, *(balance[group] if balance else (1, 0)))
         )
     expected, tolerance = assemble(
         views,
         len(anchors) if balance else 0,
-        normalize=mixture.normalize,
+        normalize=runner.kernel.normalize,
         softening=SOFTENING,
         least_variance=LEAST_VARIANCE,
-        rounding=float(np.finfo(mixture.dtype).eps),
+        rounding=float(np.finfo(runner.dtype).eps),
     )
     # A training matrix, the rows of new sequences and the solvers' features take different routes.
-    if isinstance(mixture, FeatureMixture):
-        features = matrices.features(mixture, others)
-        routes = [matrices.matrix(mixture, others, features), features @ features.T]
+    if runner.kernel.has_features:
+        features = matrices.features(runner, others)
+        routes = [matrices.matrix(runner, others, features), features @ features.T]
     else:
-        routes = [matrices.matrix(mixture, others, others)]
-    within, last = matrices.matrix(mixture, x), expected[len(anchors) :, len(anchors) :]
+        routes = [matrices.matrix(runner, others, others)]
+    within, last = matrices.matrix(runner, x), expected[len(anchors) :, len(anchors) :]
     difference = np.max([abs(within - expected).max(), abs(np.array(routes) - last).max()])
     difference = float(difference / (expected.diagonal().max() or 1))
     _require(difference, tolerance, "the estimator's matrix", "the one built from its views")
     return difference
 
 
-def _gram(term: Term, batch: Batch, runtime: Runtime) -> np.ndarray:
+def _gram(term: Term, batch: Batch) -> np.ndarray:
     if isinstance(term, Explicit):
-        features = term.features(batch, runtime)
-        return features @ features.T
-    rntk = term.network.rntk(runtime)
-    return rntk(term.network.encode(term.view(batch), runtime)).cpu().double().numpy()
+        features = term.features(batch).double()
+        return to_host(features @ features.T)
+    return to_host(term.network(term.encode(batch)))
 
 
 def _require(difference: float, tolerance: float, subject: str, standard: str) -> None:

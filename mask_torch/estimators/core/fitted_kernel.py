@@ -1,35 +1,35 @@
 """From settings and training sequences to a fitted kernel."""
 
 import logging
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mask_torch.compute import matrices
-from mask_torch.compute.budget import count_step_landmarks, is_quick
+from mask_torch.compute.budget import affordable_sample, is_quick
+from mask_torch.compute.runner import Runner
 from mask_torch.estimators.core.certification import certified
 from mask_torch.estimators.core.reading import Intake, Raw, fit_intake
 from mask_torch.estimators.core.settings import Parameters, checked_settings, reading_of, runtime_of
+from mask_torch.kernel.cache import Cache
+from mask_torch.kernel.devices import computing_device
+from mask_torch.resources import limit_threads
+from mask_torch.runtime import Runtime
 from mask_torch.sequences.ragged import Ragged
-from mask_torch.views.balance import Balance, balance_of, share_of
-from mask_torch.views.families import FAMILIES, plan_terms
-from mask_torch.views.fitting import ANCHORS, fit_mixture, warn_if_degenerate, with_landmarks
-from mask_torch.views.landmarks import Landmarked
-from mask_torch.views.mixture import Mixture, PairMixture
-from mask_torch.views.survey import Survey, quantiles, runs
-from mask_torch.views.terms import Exact, Term
-from mask_torch.views.windows import windowed
+from mask_torch.views.balance import Balance
+from mask_torch.views.families import FAMILIES
+from mask_torch.views.fitting import Fitting, weighed
+from mask_torch.views.module import MultiViewKernel, References
+from mask_torch.views.pairs import PairKernel
+from mask_torch.views.terms import Exact, Landmarked
 
 if TYPE_CHECKING:
     from validation import Report
 
-_ERROR_CELLS = 5e8
-_ERROR_CHANNELS = 16  # beyond these, the time of a cell grows with them
-_ERROR_SEQUENCES = 8  # at least, if they are then cut short
+_ERROR_WORK = 5e8  # cells
 
 logger = logging.getLogger("mask_torch")
 
@@ -51,19 +51,42 @@ class Deferred:
 
 @dataclass(frozen=True, eq=False)
 class FittedKernel:
+    """
+    Attributes:
+        error: against the exact kernel; None if this is the exact kernel.
+        columns: all the training sequences or their features, if the model keeps them.
+        landmarks: the training sequences that the model uses, if it uses only some.
+        unsaved: the training sequences of a model that needs none, if they are few.
+    """
+
     intake: Intake
-    mixture: Mixture
-    error: Deferred | None  # against the exact kernel; None if this is the exact kernel
-    certificate: "Report | None"
-    columns: Any = None  # of `transform`: sequences, or their features
+    module: MultiViewKernel
+    error: Deferred | None = None
+    certificate: "Report | None" = None
+    columns: References | None = None
+    landmarks: Ragged | None = None
+    unsaved: Cache = field(default_factory=Cache, repr=False)
+
+    def __post_init__(self) -> None:
+        self.module.freeze(self.module.backend)
 
     @property
     def step_landmarks(self) -> int | None:
-        counts = [term.width for term in self.mixture.terms if isinstance(term, Landmarked)]
+        counts = [term.width for term in self.module.terms if isinstance(term, Landmarked)]
         return max(counts, default=None)
 
-    def with_mixture(self, mixture: Mixture) -> "FittedKernel":
-        return replace(self, mixture=mixture, columns=None)
+    def runner(self, given: Parameters) -> Runner:
+        """The kernel, to be run as these parameters say."""
+        return Runner(self.module, runtime_of(given))
+
+    def without_sequences(self) -> "FittedKernel":
+        return replace(self, columns=None, landmarks=None, unsaved=Cache())
+
+    def to_module(self, given: Parameters) -> MultiViewKernel:
+        """A copy for the user, which reads its input as these parameters say."""
+        module = self.runner(given).kernel.thawed()
+        module.missing, module.channels_first, module.wild = reading_of(given)
+        return module.seal()
 
 
 def fit_kernel(
@@ -81,70 +104,44 @@ def fit_kernel(
             standardize=preparation.standardize and raw.encoder.standardize,
             difference=preparation.difference and raw.encoder.has_changes,
         )
-    intake, x, usual, presence = fit_intake(raw, reading_of(given), preparation.standardize)
-    survey = Survey(usual, preparation, presence)
-    families = settings.families(raw.encoder, x)
-    terms = plan_terms(families, survey, settings.network)
-    encoded = raw.encoder is not None
-    shares = balance_of(families, x.lengths, encoded=encoded)
+    intake, cleaned = fit_intake(raw, reading_of(given), preparation.standardize)
+    settings, x = settings._replace(preparation=preparation), cleaned.x
+    with limit_threads(runtime.threads):
+        device = computing_device(runtime.device)
+        fitting = Fitting(cleaned, settings, raw.encoder, device, runtime.backend)
+        if settings.step_landmarks != "auto":
+            features = settings.step_landmarks is not None
+        elif features is None:
+            features = settings.suits_features and not is_quick(fitting.exact, x, new)
+        module = fitting.kernel(features)
 
-    asked = settings.step_landmarks
-    if asked != "auto":
-        features = asked is not None
-    elif features is None:
-        features = settings.has_features and not is_quick(terms, x, new)
-
-    def count(alike: Sequence[Term]) -> int:
-        if isinstance(asked, int):
-            return asked
-        return count_step_landmarks(alike[0].view, x, share_of(alike, shares), encoded)
-
-    everywhere = features and settings.window is None
-    terms = with_landmarks(terms, survey, count, runtime, everywhere=everywhere)
-    if (window := settings.window) is not None:
-        terms = [
-            windowed(t, survey, *window, runtime) if isinstance(t, Exact) else t for t in terms
-        ]
-    anchors, balance = survey.sample(ANCHORS), shares if preparation.multiscale else None
-    mixture, gaps = fit_mixture(terms, anchors, runtime, balance=balance, features=features)
-    warn_if_degenerate(mixture, gaps, anchors)
-
-    error = None
-    if features or window:
-        error = Deferred(partial(_error, mixture.quiet(), anchors, balance))
-    certificate = None
-    if settings.certify:
-        certificate = certified(mixture.quiet(), anchors, x, balance, error() if error else None)
-    fitted = FittedKernel(intake, mixture, error, certificate)
-    if everywhere:
-        logger.info("Using features, from up to %d steps a view.", fitted.step_landmarks or 0)
+    quiet, error, certificate = replace(runtime, progress=False, scheduler=None), None, None
+    if features or settings.window:
+        error = Deferred(partial(_error, module, quiet, fitting.anchors, fitting.balance))
+    if given["certify"]:
+        measured = error() if error else None
+        certificate = certified(
+            Runner(module, quiet), fitting.anchors, x, fitting.balance, measured
+        )
+    fitted = FittedKernel(intake, module, error, certificate)
+    if fitted.step_landmarks:
+        logger.info("Using features, from up to %d steps a view.", fitted.step_landmarks)
     return fitted, x
 
 
-def _error(mixture: Mixture, anchors: Ragged, balance: Balance | None) -> float:
+def _error(
+    module: MultiViewKernel, runtime: Runtime, anchors: Ragged, balance: Balance | None
+) -> float:
     """The root mean square error over pairs of anchors, relative to the mean of K(x, x)."""
+    rough = PairKernel(module.cleaning, module.terms, module.weights, module.precision)
     terms = [
         term if FAMILIES[term.family].maximum else Exact(term.family, term.view, term.network)
-        for term in mixture.terms
+        for term in module.terms
     ]
-    x = _affordable(terms, anchors)
-    forms = (terms, False), (mixture.terms, not isinstance(mixture, PairMixture))
-    exact, rough = (
-        matrices.matrix(fit_mixture(t, x, mixture.runtime, balance=balance, features=f)[0], x)
-        for t, f in forms
-    )
-    errors = (exact.astype(np.float64) - rough)[np.triu_indices(len(x), min(1, len(x) - 1))]
-    return float(np.sqrt(np.mean(errors**2)) / exact.diagonal().mean())
-
-
-def _affordable(terms: Sequence[Term], x: Ragged) -> Ragged:
-    """Fewer of the sequences and, if that is not enough, a run of each."""
-
-    def share(x: Ragged) -> float:
-        cells = sum(term.pair_cells(x.lengths, x.lengths) for term in terms)
-        return math.sqrt(2 * _ERROR_CELLS / cells / max(1, x.values.shape[1] / _ERROR_CHANNELS))
-
-    x = x[quantiles(len(x), min(len(x), max(_ERROR_SEQUENCES, int(len(x) * share(x)))))]
-    while share(x) < 0.9 and x.lengths.max() > 1:
-        x = runs(x, np.arange(len(x)), int(0.8 * x.lengths.max()))
-    return x
+    exact = rough.freeze(module.backend).like(terms=terms)
+    x = affordable_sample(exact, anchors, _ERROR_WORK)
+    with limit_threads(runtime.threads):
+        forms = weighed(exact, x, balance, False), weighed(rough, x, balance, module.has_features)
+    right, close = (matrices.matrix(Runner(form, runtime), x) for form, _ in forms)
+    errors = (right.astype(np.float64) - close)[np.triu_indices(len(x), min(1, len(x) - 1))]
+    return float(np.sqrt(np.mean(errors**2)) / right.diagonal().mean())

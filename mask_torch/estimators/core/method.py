@@ -1,26 +1,25 @@
 """What every method shares: its kernel, and the reading of its input."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
+from torch import nn
 
-from mask_torch.checks import check_choice, check_flag
-from mask_torch.compute.budget import checked_landmarks
+from mask_torch.checks import check_auto_count, check_choice, check_flag
 from mask_torch.compute.linear import Linear
+from mask_torch.compute.runner import Runner
 from mask_torch.estimators.core.fitted_kernel import FittedKernel, fit_kernel
+from mask_torch.estimators.core.heads import head_of
 from mask_torch.estimators.core.reading import Raw, read_training
-from mask_torch.estimators.core.settings import Parameters, reading_of, runtime_of
+from mask_torch.estimators.core.settings import Parameters, reading_of
 from mask_torch.estimators.core.training import Footprint, Training
 from mask_torch.estimators.sequence_kernel import SequenceKernel, parameters_of, sequence_tags
 from mask_torch.sequences.convert import MISSING
 from mask_torch.sequences.ragged import Ragged
-from mask_torch.views.families import STEP_FAMILIES
-from mask_torch.views.mixture import Mixture, PairMixture
 
 Explanation = list[np.ndarray] | tuple[list[np.ndarray], np.ndarray]
 
@@ -53,7 +52,7 @@ class KernelMethod(BaseEstimator):
         """Set parameters. Those named `kernel__...` also apply to the default kernel."""
         nested = any(name.startswith("kernel__") for name in params)
         if nested and params.get("kernel", self.kernel) is None:
-            params["kernel"] = SequenceKernel()
+            params["kernel"] = SequenceKernel(**_default_parameters(self))
         return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Tags:
@@ -66,7 +65,7 @@ class KernelMethod(BaseEstimator):
         self, X: Any, lengths: Any, fitted: SequenceKernel | None = None, y: Any = None
     ) -> Raw:
         """The training input, for a new kernel or for one that is `fitted` or frozen."""
-        checked_landmarks(self.n_landmarks)
+        check_auto_count("n_landmarks", self.n_landmarks)
         given, fitted = kernel_parameters(self), fitted or self._frozen_kernel()
         if fitted is not None:
             return fitted.state_.intake.raw(X, lengths, reading_of(given))
@@ -80,21 +79,21 @@ class KernelMethod(BaseEstimator):
             features = features or (False if self.n_landmarks is None else None)
             kernel, x = fit_kernel(given, raw, features=features, new=self._expected)
         else:
-            mixture = replace(fitted.state_.mixture, runtime=runtime_of(given))
-            if self.uses_distance and not mixture.normalize:
+            kernel = fitted.state_.without_sequences()
+            if self.uses_distance and not kernel.module.normalize:
                 raise ValueError(f"{type(self).__name__} needs a kernel with normalize=True")
-            kernel = fitted.state_.with_mixture(mixture)
-            x = kernel.intake.cleaned(raw, reading_of(given))[0]
-        # The kernels that existed in 0.1 keep the maps and clusters that each seed gave then.
-        families = {term.family for term in kernel.mixture.terms}
-        by_position = isinstance(kernel.mixture, PairMixture) and families <= set(STEP_FAMILIES)
+            x = kernel.intake.cleaned(raw, reading_of(given))
         settings = self.n_landmarks, self.random_state, self._footprint
-        return Training(kernel, x, *settings, by_position)
+        return Training(kernel, kernel.runner(given), x, *settings)
 
     def _finish(self, training: Training) -> None:
         kernel = SequenceKernel(**kernel_parameters(self))
         kernel.state_ = training.finished_kernel()
         self.kernel_, self.n_landmarks_ = kernel, training.landmarks
+
+    def _module(self, model: Linear | None, flat: bool = False) -> nn.Module:
+        """The module of a linear function of the kernel, or without one of its features."""
+        return head_of(self.kernel_.state_.to_module(kernel_parameters(self)), model, flat)
 
     def _frozen_kernel(self) -> SequenceKernel | None:
         if (kernel := getattr(self.kernel, "estimator", None)) is not None:
@@ -105,9 +104,9 @@ class KernelMethod(BaseEstimator):
         self, model: Linear, output: int | None, X: Any, lengths: Any, return_baseline: bool
     ) -> Explanation:
         """Of one output of `model`, or of each sequence's largest."""
-        mixture, x = opened(self, X, lengths)
+        runner, x = opened(self, X, lengths)
         shares, baseline = model.shares(
-            mixture, x, None if output is None else np.full(len(x), output)
+            runner, x, None if output is None else np.full(len(x), output)
         )
         found = self._on_input(X, lengths, x, shares)
         return (found, baseline) if return_baseline else found
@@ -128,12 +127,12 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMetho
     def fit_transform(self, X: Any, y: Any = None, *, lengths: Any = None) -> np.ndarray:
         """The coordinates of the training sequences, without computing the kernel twice."""
         coordinates = self._fit_transform(X, lengths)
-        return coordinates.astype(self.kernel_.state_.mixture.dtype, copy=False)
+        return coordinates.astype(self.kernel_.state_.module.precision, copy=False)
 
     def transform(self, X: Any, *, lengths: Any = None) -> np.ndarray:
         """The coordinates of any sequences. Each row depends on its own sequence alone."""
-        mixture, x = opened(self, X, lengths)
-        return self._transform(mixture, x).astype(mixture.dtype, copy=False)
+        runner, x = opened(self, X, lengths)
+        return self._transform(runner, x).astype(runner.dtype, copy=False)
 
     def __sklearn_tags__(self) -> Tags:
         return sequence_tags(super().__sklearn_tags__())  # again, as the mixin resets some
@@ -142,13 +141,14 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMetho
     def _fit_transform(self, X: Any, lengths: Any) -> np.ndarray: ...
 
     @abstractmethod
-    def _transform(self, mixture: Mixture, x: Ragged) -> np.ndarray: ...
+    def _transform(self, runner: Runner, x: Ragged) -> np.ndarray: ...
 
 
 def kernel_parameters(model: KernelMethod) -> Parameters:
     """Those of the model's kernel as they are now, which also rule how a fitted model is run."""
     check_choice("missing", model.missing, MISSING)
-    given = parameters_of(model.kernel) | {"output": "kernel"}
+    given = _default_parameters(model) if model.kernel is None else parameters_of(model.kernel)
+    given["output"] = "kernel"
     if model.uses_distance:
         given["normalize"] = True
     if model.keeps_glitches and given["wild"] == "repair":
@@ -160,17 +160,26 @@ def kernel_parameters(model: KernelMethod) -> Parameters:
     return given
 
 
-def mixture_of(model: KernelMethod) -> Mixture:
+def _default_parameters(model: KernelMethod) -> Parameters:
+    """Those of `kernel=None`. A model that was saved under other defaults keeps them."""
+    given = parameters_of(None)
+    if model.kernel is None and hasattr(model, "kernel_"):
+        given["wild"] = model.kernel_.wild
+    return given
+
+
+def runner_of(model: KernelMethod) -> Runner:
     """The fitted kernel, to be run as the parameters say now."""
     check_is_fitted(model)
-    return replace(model.kernel_.state_.mixture, runtime=runtime_of(kernel_parameters(model)))
+    return model.kernel_.state_.runner(kernel_parameters(model))
 
 
-def opened(model: KernelMethod, X: Any, lengths: Any) -> tuple[Mixture, Ragged]:
-    """`mixture_of` the model, and new input as the model reads it."""
-    mixture = mixture_of(model)
+def opened(model: KernelMethod, X: Any, lengths: Any) -> tuple[Runner, Ragged]:
+    """`runner_of` the model, and new input as the model reads it."""
+    check_is_fitted(model)
     kernel: FittedKernel = model.kernel_.state_
-    return mixture, kernel.intake.read(X, lengths, reading_of(kernel_parameters(model)))
+    given = kernel_parameters(model)
+    return kernel.runner(given), kernel.intake.read(X, lengths, reading_of(given))
 
 
 def checked_target(target: Any, count: int, what: str) -> int:

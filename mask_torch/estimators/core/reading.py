@@ -1,4 +1,4 @@
-"""An estimator's input: numeric steps on the host, with the channels that it was fitted on."""
+"""An estimator's input: numeric steps, with the channels that it was fitted on."""
 
 import warnings
 from dataclasses import dataclass
@@ -11,10 +11,10 @@ from mask_torch.checks import check_choice
 from mask_torch.encoders.base import Encoder
 from mask_torch.encoders.choice import choose_encoder
 from mask_torch.sequences.channels import channel_order
-from mask_torch.sequences.convert import Names, as_ragged, complete_steps
+from mask_torch.sequences.convert import Names, as_ragged, complete_steps, require_channels
 from mask_torch.sequences.padding import Padding
 from mask_torch.sequences.ragged import Ragged
-from mask_torch.views.cleaning import Cleaning, Wild, channel_means, limits
+from mask_torch.views.cleaning import WILD_MODES, Cleaned, Cleaning, Wild, fit_cleaning
 
 
 class Reading(NamedTuple):
@@ -62,30 +62,22 @@ class Intake:
         return len(self.cleaning.fill)
 
     def read(self, X: Any, lengths: Any, reading: Reading) -> Ragged:
-        return self.cleaned(self.raw(X, lengths, reading), reading)[0]
+        return self.cleaned(self.raw(X, lengths, reading), reading)
 
     def raw(self, X: Any, lengths: Any, reading: Reading) -> Raw:
         """Channels are matched by name where both sides have names, and otherwise by position."""
         x, names, *_ = _read(X, lengths, self.encoder, reading)
         if names.channels and self.channel_names and names.channels != self.channel_names:
             x = x.with_values(x.values[:, channel_order(list(names.channels), self.channel_names)])
-        if x.values.shape[1] != self.channels:
-            raise ValueError(
-                f"the channels differ: expected {self.channels} channels and got "
-                f"{x.values.shape[1]}, in a first sequence of shape "
-                f"{(int(x.lengths[0]), x.values.shape[1])}. Time comes first; for (channels, time) "
-                "pass channels_first=True"
-            )
+        require_channels(x, self.channels)
         if lengths is None and self.padding is not None:
             self.padding.check(X, x)
         return Raw(x, names._replace(channels=self.channel_names or names.channels), self.encoder)
 
-    def cleaned(self, raw: Raw, reading: Reading) -> tuple[Ragged, Wild | None]:
-        x, wild = raw.x, None
-        if reading.wild != "keep":
-            x, wild = self.cleaning.bounded(x, reading.wild == "repair")
+    def cleaned(self, raw: Raw, reading: Reading) -> Ragged:
+        x, wild = self.cleaning(raw.x, reading.wild)
         _warn_of(wild, raw.names, "the training data")
-        return (self.cleaning.filled(x) if reading.missing == "mask" else x), wild
+        return x
 
     def warn_if_far_out(self, x: Ragged, names: Names) -> None:
         """The kernel is an angle, so it does not tell how far outside the training data x lies."""
@@ -114,33 +106,15 @@ class Intake:
         return np.split(spread, complete.starts[1:])
 
 
-class Cleaned(NamedTuple):
-    intake: Intake
-    x: Ragged
-    usual: Ragged  # those that statistics may rest on: none of their values had to be clipped
-    presence: np.ndarray  # (m,): the share of the steps at which each channel was measured
-
-
-def fit_intake(raw: Raw, reading: Reading, standardize: bool) -> Cleaned:
-    """Only numbers that are standardised have limits: the others' size is the user's choice."""
-    x, wild, endless = raw.x, None, np.full(raw.x.values.shape[1], np.inf)
-    low, high = -endless, endless
-    if reading.wild != "keep" and standardize and raw.encoder is None:
-        low, high = limits(x)
-        x, wild = Cleaning(endless, low, high).bounded(x, reading.wild == "repair")
-        _warn_of(wild, raw.names, "the other sequences")
-    usual = np.ones(len(x), bool)
-    if wild is not None and 2 * len(clipped := np.unique(wild.sequences[wild.clipped])) < len(x):
-        usual[clipped] = False
-    means, presence = channel_means(x if usual.all() else x[usual])
-    cleaning = Cleaning(means if standardize else np.zeros_like(means), low, high)
-    x, names = cleaning.filled(x), raw.names.channels
-    intake = Intake(raw.encoder, None if names is None else list(names), cleaning, raw.padding)
-    return Cleaned(intake, x, x if usual.all() else x[usual], presence)
+def fit_intake(raw: Raw, reading: Reading, standardize: bool) -> tuple[Intake, Cleaned]:
+    cleaned = fit_cleaning(raw.x, reading.wild, standardize, measured=raw.encoder is None)
+    _warn_of(cleaned.wild, raw.names, "the other sequences")
+    names = None if raw.names.channels is None else list(raw.names.channels)
+    return Intake(raw.encoder, names, cleaned.cleaning, raw.padding), cleaned
 
 
 def _read(X: Any, lengths: Any, encoder: Encoder | None, reading: Reading) -> Raw:
-    check_choice("wild", reading.wild, ("repair", "clip", "keep"))
+    check_choice("wild", reading.wild, WILD_MODES)
     names, channels_first = Names.of(X), reading.channels_first
     if encoder is not None:
         if lengths is not None:

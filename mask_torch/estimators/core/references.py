@@ -6,43 +6,34 @@ that mean a sequence lies. Outliers are found by the distance before that centri
     d(x, y)^2 = sum of w_v (1 - k_v(x, y))
 """
 
-from typing import Any
-
 import numpy as np
 
 from mask_torch.compute import matrices
 from mask_torch.compute.budget import FEWER, announce
 from mask_torch.compute.linear import Linear
+from mask_torch.compute.runner import Runner
 from mask_torch.sequences.ragged import Ragged, concatenate
 from mask_torch.solvers.outliers import Blends
-from mask_torch.views.features import FeatureMixture
-from mask_torch.views.mixture import Mixture
+from mask_torch.views.module import References
 
 _EXPLAINED_FEATURES = 256  # sequences at a time
 _EXPLAINED_PAIRS = 24  # fewer, as each meets the neighbours of all
 
-References = Ragged | np.ndarray  # sequences, or their features under an `uncentred` mixture
 
+def references_of(runner: Runner, x: Ragged, queries: Ragged) -> tuple[References, np.ndarray]:
+    """The references for x, and the distances (R, R) among them.
 
-def uncentred(mixture: Mixture) -> Mixture:
-    """Its weights add up to 1, so that k(x, x) is 1."""
-    kind: Any = type(mixture)
-    return kind(mixture.terms, mixture.weights / mixture.weights.sum(), runtime=mixture.runtime)
-
-
-def references_of(mixture: Mixture, x: Ragged, queries: Ragged) -> tuple[References, np.ndarray]:
-    """And the distances among them, (R, R). Announces the work of measuring all the `queries`."""
-    size = 40 * len(x) ** 2 + 16 * len(x) * getattr(mixture, "width", 0)
-    cells = mixture.pair_cells(queries.lengths, x.lengths)
-    announce(mixture, queries, f"a search among {len(x):,} sequences", cells, size, FEWER)
-    if not isinstance(mixture, FeatureMixture):
-        return x.clone(), matrices.matrix(mixture, x, distance=True)
-    features = matrices.features(mixture, x)
-    return features, matrices.of_features(mixture, features, distance=True)
+    This announces the work of measuring all the `queries`.
+    """
+    size = 40 * len(x) ** 2 + 16 * len(x) * runner.width
+    cells = runner.pair_cells(queries.lengths, x.lengths)
+    announce(runner, queries, f"a search among {len(x):,} sequences", cells, size, FEWER)
+    references = matrices.references_of(runner, x)
+    return references, matrices.matrix(runner, references, distance=True)
 
 
 def distance_shares(
-    mixture: Mixture, references: References, x: Ragged, indices: np.ndarray, found: Blends
+    runner: Runner, references: References, x: Ragged, indices: np.ndarray, found: Blends
 ) -> np.ndarray:
     """Each step's share (S,) of the distance d from its sequence to the blend b of `indices`.
 
@@ -52,8 +43,8 @@ def distance_shares(
     """
     size = _EXPLAINED_PAIRS if isinstance(references, Ragged) else _EXPLAINED_FEATURES
     weights = found.weights / np.where(found.distances, found.distances, np.inf)[:, None]
-    quiet, parts = mixture.run_as(progress=False), []
-    with mixture.runtime.bar("Shares", len(x)) as bar:
+    quiet, parts = runner.run_as(progress=False), []
+    with runner.runtime.bar("Shares", len(x)) as bar:
         for top in range(0, len(x), size):
             rows = slice(top, top + size)
             gaps = _gaps(quiet, x[rows], references, indices[rows], weights[rows])
@@ -65,7 +56,7 @@ def distance_shares(
 
 
 def _gaps(
-    mixture: Mixture, x: Ragged, references: References, indices: np.ndarray, weights: np.ndarray
+    runner: Runner, x: Ragged, references: References, indices: np.ndarray, weights: np.ndarray
 ) -> Linear:
     """Output n is the sum over j of weights[n, j] (k(., x[n]) - k(., reference indices[n, j]))."""
     used, places = np.unique(indices, return_inverse=True)
@@ -73,4 +64,4 @@ def _gaps(
     theirs[places.reshape(indices.shape), np.arange(len(x))[:, None]] = weights
     if isinstance(references, Ragged):
         return Linear(concatenate([x, references[used]]), np.vstack([np.diag(own), -theirs]), zeros)
-    return Linear(None, matrices.features(mixture, x).T * own - references[used].T @ theirs, zeros)
+    return Linear(None, matrices.features(runner, x).T * own - references[used].T @ theirs, zeros)

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -20,18 +20,17 @@ from mask_torch.estimators.core.reading import Raw
 from mask_torch.estimators.core.space import Gram, LowRank
 from mask_torch.estimators.core.training import Training
 from mask_torch.estimators.sequence_kernel import SequenceKernel
+from mask_torch.kernel.cache import Cache
 from mask_torch.sequences.convert import Names
 from mask_torch.sequences.data import SequenceData, texts_of
 from mask_torch.sequences.fingerprints import fingerprints, scrambled
 from mask_torch.sequences.groups import ALONE, Grouping, grouping_of, why_split
 from mask_torch.sequences.overlaps import places_of
-from mask_torch.sequences.ragged import concatenate, to_host
+from mask_torch.sequences.ragged import Ragged, concatenate, to_host
 from mask_torch.sequences.shared_steps import find_places
 from mask_torch.solvers import ridge, streaming
 from mask_torch.solvers.rows import Rows, joined, sampling_keys
 from mask_torch.solvers.streaming import History
-from mask_torch.views.features import FeatureMixture
-from mask_torch.views.terms import Cache
 
 
 class Examples(NamedTuple):
@@ -113,7 +112,8 @@ class RidgeMethod(KernelMethod):
         space, memory = training.space(), Memory()
         if training.landmarks is None:  # the model holds these sequences anyway
             raw = examples.raw._replace(
-                x=training.kernel.columns, names=Names(None, examples.raw.names.channels)
+                x=cast(Ragged, training.kernel.columns),
+                names=Names(None, examples.raw.names.channels),
             )
             memory.cache["examples"] = examples._replace(raw=raw)
         if isinstance(space, Gram):
@@ -152,6 +152,7 @@ class RidgeMethod(KernelMethod):
                     "with partial_fit from the start"
                 )
         training = self._train(raw, fitted, features=True)
+        training.is_whole = False
         if not training.has_features:
             raise ValueError(
                 "partial_fit works on features, and the fitted kernel is exact: fit it with a "
@@ -218,13 +219,12 @@ def _checked_penalties(alpha: Any) -> np.ndarray | None:
 
 
 def _extended(history: History, training: Training, columns: Rows) -> History:
-    mixture, x, grouped = training.mixture, training.x, bool((columns.groups != ALONE).any())
-    assert isinstance(mixture, FeatureMixture)
-    size = streaming.footprint(len(x), mixture.width, columns.targets.shape[1], grouped)
-    what = f"{len(x):,} sequences with {mixture.width:,} features"
-    announce(mixture, x, what, 0, size, "Lower step_landmarks (--step-landmarks).")
+    runner, x, grouped = training.runner, training.x, bool((columns.groups != ALONE).any())
+    size = streaming.footprint(len(x), runner.width, columns.targets.shape[1], grouped)
+    what = f"{len(x):,} sequences with {runner.width:,} features"
+    announce(runner, x, what, 0, size, "Lower step_landmarks (--step-landmarks).")
     history.deal(_in_turn(columns))
-    for rows, features in matrices.strips(mixture, x, None):
+    for rows, features in matrices.strips(runner, x, None):
         history.add(replace(columns.take(np.arange(len(x))[rows]), features=features))
     return history
 
@@ -263,7 +263,7 @@ def _on_landmarks(solved: Solved, space: LowRank, training: Training, sample: np
 
     return solved._replace(
         model=through(solved.model),
-        diagonal=lambda: solved.sample.tensor(training.mixture.diag(training.x[sample])),
+        diagonal=lambda: solved.sample.tensor(training.runner.diag(training.x[sample])),
         linear=lambda weights, offset: through(solved.linear(weights, offset)),
     )
 

@@ -4,20 +4,22 @@ The methods see only what the two forms share, so each has one code path.
 """
 
 import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.metrics import euclidean_distances
+from torch import Tensor
 
 from mask_torch.compute import matrices
 from mask_torch.compute.linear import Linear
+from mask_torch.compute.runner import Runner
 from mask_torch.kernel.nystrom import spanned_by
-from mask_torch.sequences.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged, to_host
 from mask_torch.solvers import search, spectrum
 from mask_torch.solvers.search import Neighbors
 from mask_torch.solvers.spectrum import Spectrum, chunks
-from mask_torch.views.features import FeatureMixture
-from mask_torch.views.mixture import Mixture
+from mask_torch.views.module import References
 
 _SAME = 1e-3  # distances up to this may be rounding
 _SYMMETRIC = 8192  # up to this many sequences, a search holds their matrix and halves its work
@@ -27,14 +29,14 @@ _SYMMETRIC = 8192  # up to this many sequences, a search holds their matrix and 
 class Basis:
     """Coordinates: K(x, references) @ projection, or without references features(x) @ projection.
 
-    Without either they are the mixture's features themselves.
+    Without either they are the runner's features themselves.
     """
 
     references: Ragged | None
     projection: np.ndarray | None
 
-    def __call__(self, mixture: Mixture, x: Ragged) -> np.ndarray:
-        return matrices.project(mixture, x, self.references, self.projection)
+    def __call__(self, runner: Runner, x: Ragged) -> np.ndarray:
+        return matrices.project(runner, x, self.references, self.projection)
 
     def linear(self, weights: np.ndarray, offset: np.ndarray) -> Linear:
         """coordinates @ weights + offset."""
@@ -49,6 +51,12 @@ class Index:
     basis: Basis
     coordinates: np.ndarray | None = None
 
+    @classmethod
+    def of(cls, references: References) -> "Index":
+        if isinstance(references, Ragged):
+            return cls(Basis(references, None))
+        return cls(Basis(None, None), references)
+
     def __len__(self) -> int:
         return len(self._references if self.coordinates is None else self.coordinates)
 
@@ -57,25 +65,27 @@ class Index:
             return Index(Basis(self._references[rows], None))
         return Index(self.basis, self.coordinates[rows])
 
-    def query(self, mixture: Mixture, x: Ragged, count: int) -> Neighbors:
+    def query(self, runner: Runner, x: Ragged, count: int) -> Neighbors:
         if self.coordinates is None:
-            strips = matrices.strips(mixture, x, self._references, distance=True)
-            return search.smallest(strips, count, False)
-        parts = matrices.strips(mixture, x, self.basis.references, weights=self.basis.projection)
+            strips = matrices.strips(runner, x, self._references, distance=True)
+            return search.smallest(_on_host(strips), count, False)
+        parts = matrices.strips(runner, x, self.basis.references, weights=self.basis.projection)
         found = (
-            search.euclidean(self.coordinates, block.astype(self.coordinates.dtype), count)
+            search.euclidean(self.coordinates, to_host(block).astype(self.coordinates.dtype), count)
             for _, block in parts
         )
         return Neighbors(*map(np.concatenate, zip(*found, strict=True)))
 
-    def within(self, mixture: Mixture, count: int) -> Neighbors:
+    def within(self, runner: Runner, count: int) -> Neighbors:
         """The neighbours of each training sequence among the others."""
         if self.coordinates is not None:
             return search.euclidean(self.coordinates, None, count)
         x = self._references
         if len(x) > _SYMMETRIC:
-            return search.smallest(matrices.strips(mixture, x, x, distance=True), count, True)
-        matrix = matrices.matrix(mixture, x, distance=True)
+            return search.smallest(
+                _on_host(matrices.strips(runner, x, x, distance=True)), count, True
+            )
+        matrix = matrices.matrix(runner, x, distance=True)
         return search.smallest(
             ((rows, matrix[rows]) for rows in chunks(*matrix.shape)), count, True
         )
@@ -94,11 +104,9 @@ class Gram:
     gram: np.ndarray
 
     @classmethod
-    def of(cls, mixture: Mixture, x: Ragged) -> "Gram":
-        if not isinstance(mixture, FeatureMixture):
-            return cls(x, matrices.matrix(mixture, x))
-        features = matrices.features(mixture, x)
-        return cls(features, matrices.of_features(mixture, features, distance=False))
+    def of(cls, runner: Runner, x: Ragged) -> "Gram":
+        references = matrices.references_of(runner, x)
+        return cls(references, matrices.matrix(runner, references))
 
     def __len__(self) -> int:
         return len(self.gram)
@@ -126,9 +134,7 @@ class Gram:
         return search.in_gram(self.gram, count)
 
     def index(self) -> Index:
-        if isinstance(self.references, Ragged):
-            return Index(Basis(self.references, None))
-        return Index(Basis(None, None), self.references)
+        return Index.of(self.references)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +169,10 @@ class LowRank:
 
 
 Space = Gram | LowRank
+
+
+def _on_host(strips: Iterable[tuple[slice, Tensor]]) -> Iterator[tuple[slice, np.ndarray]]:
+    return ((rows, to_host(block)) for rows, block in strips)
 
 
 def count_distinct(space: Space, most: int) -> int:

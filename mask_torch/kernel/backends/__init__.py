@@ -12,7 +12,6 @@ at all for the a of a first step, which is always 0.
 
 With "steps", the cells are summed along x alone, and the result is (N, directions, steps of y).
 Both omegas still weigh each cell, so adding over a sequence of y and the directions gives "cross".
-The fused back ends also have `step_sums(x, y, cell)`, which adds the largest 1 - r + u of each sum.
 """
 
 import warnings
@@ -148,6 +147,15 @@ def cell_sums(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell, requested: str
 
         return differentiable_sums(x, y, pairing, cell, name)
     return load(name).forward(x, y, pairing, cell)
+
+
+def is_differentiated(*values: float | Tensor) -> bool:
+    """Whether a derivative of any kind may be taken with respect to one of these."""
+    if torch._C._are_functorch_transforms_active():
+        return True
+    recording = torch.is_grad_enabled()
+    tensors = (value for value in values if isinstance(value, Tensor))
+    return any((recording and each.requires_grad) or is_transformed(each) for each in tensors)
 
 
 def is_transformed(values: Tensor) -> bool:

@@ -5,16 +5,18 @@ import torch
 from torch import Tensor
 
 from mask_torch.kernel.backends import is_one_layer_relu
-from mask_torch.kernel.backends.fused_cpu import adjoint, columns, primal, slopes
+from mask_torch.kernel.backends.fused_cpu import adjoint, columns, primal, slopes, steps
 from mask_torch.kernel.backends.fused_cpu.bands import new_band
 from mask_torch.kernel.backends.fused_cpu.diagonals import new_tape
 from mask_torch.kernel.backends.fused_cpu.landmarks import LandmarkLoop
 from mask_torch.kernel.backends.fused_cpu.memory import MOST_ROWS, tile_workspace, workspace
 from mask_torch.kernel.backends.fused_cpu.plan import RUN, STRIP, Plan, Side, Work
-from mask_torch.kernel.backends.fused_cpu.schedule import Task, prefers_swap, row_tasks, run, tasks
+from mask_torch.kernel.backends.fused_cpu.schedule import Task, prefers_swap, run, tasks
 from mask_torch.kernel.backends.fused_cpu.simd import LANES
 from mask_torch.kernel.settings import Cell, Pairing
 from mask_torch.sequences.ragged import Ragged
+
+__all__ = ["LandmarkLoop", "backward", "forward", "steps"]
 
 WIDE = 32  # from this many features on, products of channels beat their differences
 _CHAIN = 128  # steps of short sequences that share a lane
@@ -81,7 +83,7 @@ def _chained(y: Ragged) -> Ragged:
 
 def forward(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> Tensor:
     if pairing == "steps":
-        return step_sums(x, y, cell, with_peaks=False)[0]
+        return _step_sums(x, y, cell)
     job = _Job(x, y, pairing, cell)
     result = np.empty(len(x) if job.paired else (len(x), len(y)), job.dtype)
     orientations = not job.swapped, job.swapped or pairing == "symmetric"
@@ -112,49 +114,28 @@ def forward(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> Tensor:
     return torch.from_numpy(result)
 
 
-def step_sums(x: Ragged, y: Ragged, cell: Cell, with_peaks: bool = True) -> tuple[Tensor, ...]:
-    """The sums (N, directions, S'), and the largest 1 - r + u along x in each."""
+def _step_sums(x: Ragged, y: Ragged, cell: Cell) -> Tensor:
+    """The sums along x alone, (N, directions, S')."""
     if is_one_layer_relu(cell):
-        return _relu_step_sums(x, y, cell, with_peaks)
+        return LandmarkLoop(y.values, cell.ntk).sums(x)[0]
     job, directions = _Job(x, y, "steps", cell), x.values.shape[1]
-    shape = len(x), directions, len(y.values)
-    results = [np.empty(shape, job.dtype) for _ in range(1 + with_peaks)]
+    result = np.empty((len(x), directions, len(y.values)), job.dtype)
 
     def compute(task: Task, stop: np.ndarray) -> None:
         sides = job.sides(task)
         height, width = (side.lengths.max() for side in sides)
         sums, places = job.step_vectors(task, np.dtype(np.float64))
-        peaks = np.full(sums.shape, -np.inf, job.dtype)
-        running = workspace(width + 2 * MOST_ROWS, 2, job.dtype)
-        running[:, 1] = -np.inf
+        running = workspace(width + 2 * MOST_ROWS, 1, job.dtype)
         room = *job.panels(height, width), job.tape(height, width), running
-        columns.rows_against_panel(*sides, job.plan, cell.erf or None, *room, stop, sums, peaks)
-        steps = job.y.rows_of(task.columns)
-        for result, lanes in zip(results, (sums, peaks), strict=False):
-            found = lanes.reshape(len(lanes), directions, -1).take(places, axis=2)
-            result[np.ix_(task.rows, np.arange(directions, dtype=np.int64), steps)] = found
+        columns.rows_against_panel(*sides, job.plan, cell.erf or None, *room, stop, sums)
+        block = np.ix_(
+            task.rows, np.arange(directions, dtype=np.int64), job.y.rows_of(task.columns)
+        )
+        result[block] = sums.reshape(len(sums), directions, -1).take(places, axis=2)
 
     for _ in run(compute, job.tasks):
         pass
-    return tuple(map(torch.from_numpy, results))
-
-
-def _relu_step_sums(x: Ragged, y: Ragged, cell: Cell, with_peaks: bool) -> tuple[Tensor, ...]:
-    steps, landmarks = (side.values.detach().numpy() for side in (x, y))
-    loop = LandmarkLoop(landmarks, cell.ntk, remembers=bool(landmarks[..., 1].any()))
-    shape = len(x), steps.shape[1], len(landmarks)
-    results = [np.empty(shape, steps.dtype) for _ in range(1 + with_peaks)]
-
-    def compute(task: Task, stop: np.ndarray) -> None:
-        first, end = task.rows[0], task.rows[-1] + 1
-        lengths = x.lengths[first:end]
-        found = loop.sums(steps[x.starts[first] :][: lengths.sum()], lengths)
-        for result, part in zip(results, found, strict=False):
-            result[first:end] = part.swapaxes(0, 1)
-
-    for _ in run(compute, row_tasks(x.lengths, len(landmarks), steps.shape[2])):
-        pass
-    return tuple(map(torch.from_numpy, results))
+    return torch.from_numpy(result)
 
 
 def backward(

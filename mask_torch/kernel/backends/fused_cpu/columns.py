@@ -21,7 +21,7 @@ from mask_torch.kernel.backends.fused_cpu.memory import (
     tile_rows,
 )
 from mask_torch.kernel.backends.fused_cpu.plan import Plan, Side
-from mask_torch.kernel.backends.fused_cpu.simd import compiled, fma, if_less, widen
+from mask_torch.kernel.backends.fused_cpu.simd import compiled, fma, widen
 
 _RUN = 128  # diagonals that are summed in float32, before their sum joins one in float64
 
@@ -38,12 +38,8 @@ def rows_against_panel(
     run: np.ndarray,
     stop: np.ndarray,
     sums: np.ndarray,
-    peaks: np.ndarray,
 ) -> None:
-    """Add to `sums`, and raise `peaks`, each (len(x), directions * columns, LANES).
-
-    `run` is (len(panel), 2, LANES): a sum that starts at 0, and a peak that starts at -inf.
-    """
+    """Add to `sums` (len(x), directions * columns, LANES). `run` is (len(panel), 1, LANES)."""
     columns = panel[: len(panel) - MOST_ROWS]
     for direction in range(x.values.shape[1]):
         pack(y.values, direction, y.starts, y.lengths, columns)
@@ -62,12 +58,8 @@ def rows_against_panel(
                         j, value = Rows(t + offset), 1 - load(tape, t + shift, R)
                         value = value + load(tape, t + shift, U)
                         store(run, j, 0, fma(load(rows, t, 0), value, load(run, j, 0)))
-                        store(run, j, 1, if_less(value, load(run, j, 1), load(run, j, 1), value))
                 for step in range(max(0, begin), min(len(columns), begin + _RUN + len(rows))):
                     place, part = direction * len(columns) + step, load(run, step, 0)
                     total = load(sums, i, place) + widen(part * load(columns, step, 0))
                     store(sums, i, place, total)
-                    peak, before = load(run, step, 1), load(peaks, i, place)
-                    store(peaks, i, place, if_less(peak, before, before, peak))
                     store(run, step, 0, full(panel, 0))
-                    store(run, step, 1, full(panel, -np.inf))

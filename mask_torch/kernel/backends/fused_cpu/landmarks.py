@@ -1,257 +1,351 @@
-"""One ReLU layer's cells against landmark steps, which lie side by side in the lanes.
+"""One ReLU layer's sums against landmark steps, their split among steps, and their gradients.
 
-No lane is wasted whatever the lengths are, so one sequence alone runs at full speed. A strip of a
-sequence meets a few blocks of landmarks at a time (see `stripes.py`), so both stay in the nearest
-cache. Every first step has a = 0, so the pieces need no gap between them.
+No lane is wasted whatever the lengths are, so one sequence alone runs at full speed. Every first
+step has a = 0, so neither the sequences nor the pieces need a gap between them. Below, k is a
+cell's 1 - r + u, a *sum* adds omega omega' k along a sequence, and a *peak* is its largest k.
 """
 
-import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from mask_torch.kernel.backends.fused_cpu.memory import (
+    Rows,
+    aligned,
     full,
     load,
+    load_span,
+    span_width,
     store,
+    store_rows,
+    store_span,
     tile_rows,
-    tile_workspace,
     zero_tile,
+)
+from mask_torch.kernel.backends.fused_cpu.rows import (
+    SLACK,
+    STRIP,
+    Panel,
+    fill_products,
+    memoryless,
+    memoryless_slopes,
+    moved_back,
+    panel_of,
+    remembering,
 )
 from mask_torch.kernel.backends.fused_cpu.simd import (
     LANES,
-    Vector,
-    compiled,
+    any_less,
+    compiled_loop,
     fma,
     if_less,
     inlined,
     lane_sum,
+    rarely,
+    row_min,
     row_sum,
     widen,
 )
-from mask_torch.kernel.backends.fused_cpu.stripes import (
-    cell,
-    handed_on,
-    in_order,
-    memoryless,
-    near_pole,
-)
+from mask_torch.sequences.ragged import Ragged
+from mask_torch.threads import in_threads
 
-_STRIP = 64  # steps of x
-_CACHED_TILES = 96  # 24 kB
-_R, _U, _RUN, _PEAK, _TOTAL = range(5)  # a block's state
+_RUN = 64  # steps that are summed in the working precision, before they join a sum in float64
+_TASK_CELLS = 2**24
 
 
 class LandmarkLoop:
-    """The loops below for some landmarks (M, directions, F), on step features (S, directions, F).
+    """The loops below, for landmarks (M, directions, F) and step features (S, directions, F).
 
-    `remembers` may be false if every a is 0.
+    Attributes:
+        has_peaks: whether the network is an NTK without memory, which alone has peaks.
     """
 
-    def __init__(self, landmarks: np.ndarray, ntk: bool, remembers: bool) -> None:
-        self._count = len(landmarks)
-        self._settings = ntk, remembers or not ntk, near_pole(landmarks[..., 1])
-        self._panels = [_panel(y) for y in landmarks.swapaxes(0, 1)]
+    def __init__(self, landmarks: Tensor, ntk: bool) -> None:
+        values = landmarks.detach().numpy()
+        self._count, self._ntk = len(values), float(ntk)
+        self._panels = [panel_of(y) for y in values.swapaxes(0, 1)]
+        self._width, self._dtype = self._panels[0].rows.shape[1], values.dtype
+        self.has_peaks = ntk and not values[..., 1].any()
 
-    def sums(self, x: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`_sums`, as two arrays (directions, runs, M)."""
-        found = [
-            _sums(np.ascontiguousarray(x[:, direction]), counts, y, *self._settings)
-            for direction, y in enumerate(self._panels)
-        ]
-        both = found[0][:, None] if len(found) == 1 else np.stack(found, axis=1)
-        return both[0, :, :, : self._count], both[1, :, :, : self._count]
+    def sums(self, x: Ragged) -> tuple[Tensor, Tensor]:
+        """The sums and the peaks, each (N, directions, M).
 
-    def shares(self, x: np.ndarray, lengths: np.ndarray, *targets: np.ndarray) -> np.ndarray:
-        """`_shares` (directions, S), of three targets (N, M). Peaks count going forward alone."""
-        padded = np.zeros((3, len(lengths), self._panels[0][:, 0].size), x.dtype)
-        padded[:, :, : self._count] = targets
-        parts = []
-        for rows, y in zip(x.swapaxes(0, 1), self._panels, strict=True):
-            parts.append(_shares(np.ascontiguousarray(rows), lengths, y, *self._settings, padded))
-            padded[1] = 0
-        return np.stack(parts)
+        The recursion carries on until a step has a = 0, so x may be runs of one sequence.
+        """
+        results = np.empty((2, len(self._panels), len(x), self._width), self._dtype)
 
-    def steps(
-        self, values: np.ndarray, lengths: np.ndarray, sigmas: tuple[float, ...], mean: bool
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        """`_steps`: the features and the scales, or None if a variance overflows."""
-        features = np.empty((len(values), 3 + values.shape[1]), self._panels[0].dtype)
-        values, scales = np.ascontiguousarray(values, np.float64), np.empty(len(lengths))
-        fits = _steps(values, lengths, sigmas, mean, features, scales)
-        return (features[:, None], scales) if fits else None
+        def compute(which: slice, direction: int, *operands: Any) -> None:
+            totals = np.empty(self._width)
+            _sums(*operands, totals, results[0, direction, which], results[1, direction, which])
+
+        self._run(compute, x)
+        both = results[..., : self._count].swapaxes(1, 2)
+        return torch.from_numpy(both[0]), torch.from_numpy(both[1])
+
+    def shares(self, x: Ragged, weights: Tensor, peak_weights: Tensor, peaks: Tensor) -> Tensor:
+        """Each step's part (directions, S) of the sums and the peaks, times their weights (N, M).
+
+        A peak belongs to the first step that reaches it, going forward.
+        """
+        targets = self._padded(weights, peak_weights, peaks)
+        result = np.zeros((len(self._panels), len(x.values)))
+
+        def compute(which: slice, direction: int, *operands: Any) -> None:
+            claims = targets[1, which] * (direction == 0)
+            parts = result[direction, x.starts[which.start] :]
+            _shares(*operands, targets[0, which], claims, targets[2, which], parts)
+
+        self._run(compute, x)
+        return torch.from_numpy(result)
+
+    def gradients(
+        self, x: Ragged, weights: Tensor, peak_weights: Tensor, peaks: Tensor, both: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Those of the same function in x and, if `both`, in the landmarks.
+
+        The network must have peaks, and one direction.
+        """
+        targets, y = self._padded(weights, peak_weights, peaks), self._panels[0]
+        x_gradient = np.zeros((len(x.values), len(y.rows)), self._dtype)
+
+        def compute(which: slice, _: int, rows: np.ndarray, *operands: Any) -> np.ndarray:
+            own, other = np.zeros_like(rows), aligned(y.blocks.shape, self._dtype)
+            lanes = aligned((STRIP, 1, LANES), self._dtype)
+            flat = np.zeros_like(y.rows)
+            _gradients(rows, *operands, *targets[:, which], both, lanes, own, other, flat)
+            first, size = x.starts[which.start], x.lengths[which].sum()
+            x_gradient[first : first + size] = own[:size]
+            return flat + other.swapaxes(0, 1).reshape(flat.shape)
+
+        y_gradient = np.sum(self._run(compute, x), axis=0).T[: self._count]
+        return torch.from_numpy(x_gradient)[:, None], torch.from_numpy(y_gradient)[:, None]
+
+    def _padded(self, *matrices: Tensor) -> np.ndarray:
+        padded = np.zeros((len(matrices), len(matrices[0]), self._width), self._dtype)
+        for target, matrix in zip(padded, matrices, strict=True):
+            target[:, : self._count] = matrix.detach().numpy()
+        return padded
+
+    def _run(self, compute: Callable[..., Any], x: Ragged) -> list[Any]:
+        """`compute(sequences, direction, *the operands that all the loops start with)`."""
+        values, width = x.values.detach().numpy(), self._width
+        steps = int(_TASK_CELLS / width / (1 + values.shape[2] / 24))
+
+        def task(job: tuple[slice, int]) -> Any:
+            which, direction = job
+            lengths, first = x.lengths[which], x.starts[which.start]
+            rows = np.ascontiguousarray(values[first : first + lengths.sum(), direction])
+            if len(rows) < STRIP:
+                rows = np.resize(rows, (STRIP, rows.shape[1]))
+            room = aligned((STRIP + 2, width), self._dtype)
+            products = room[:STRIP], room[:STRIP].reshape(STRIP, -1, LANES)
+            state = np.zeros((2, 0 if self.has_peaks else SLACK + width), self._dtype)
+            y = self._panels[direction]
+            return compute(*job, rows, lengths, y, self._ntk, *products, state, room[STRIP:])
+
+        parts = [slice(0, len(x))] if len(values) <= steps else self._parts(x, steps)
+        return in_threads(task, [(which, d) for which in parts for d in range(len(self._panels))])
+
+    def _parts(self, x: Ragged, steps: int) -> list[slice]:
+        """Groups of runs of about so many steps, none of which starts inside a sequence."""
+        fresh = np.count_nonzero(x.values.detach().numpy()[x.starts, :, 1], axis=1) == 0
+        firsts = [part.start for part in x.chunks(steps) if fresh[part.start] or not part.start]
+        return [slice(*ends) for ends in zip(firsts, [*firsts[1:], len(x)], strict=True)]
 
 
-def _panel(landmarks: np.ndarray) -> np.ndarray:
-    """From (M, F) to striped blocks, filled up with the last landmark."""
-    count, features = landmarks.shape
-    rows = tile_workspace(0, 0, landmarks.dtype).shape[2]
-    result = tile_workspace(-(-count // (rows * LANES)), features, landmarks.dtype)
-    filled = landmarks[np.minimum(np.arange(result[:, 0].size, dtype=np.int64), count - 1)]
-    result[:] = filled.reshape(-1, LANES, rows, features).transpose(0, 3, 2, 1)
-    return result
+@inlined
+def _next_strip(x: np.ndarray, t: int, top: int, y: Panel, tiles: np.ndarray) -> int:
+    """The first step of the strip that holds step t. A new strip gets its products."""
+    if t < top + STRIP:
+        return top
+    top = min(t, len(x) - STRIP)
+    fill_products(x, top, y.blocks, 2, tiles)
+    return top
 
 
-@compiled
+@compiled_loop
 def _sums(
-    x: np.ndarray, counts: np.ndarray, y: np.ndarray, ntk: bool, remembers: bool, near: float
-) -> np.ndarray:
-    """Over each run of `counts` steps of x (S, F): the sum of omega omega' k, and the largest k.
-
-    The result is (2, runs, lanes of the panel y), with k = 1 - r + u. A run may be part of a
-    sequence, as the recursion carries on until a step has a = 0.
-    """
-    blocks, zero = len(y), zero_tile(y)
-    results, state = _tiles(y, 2, len(counts) * blocks), _tiles(y, blocks, 5)
-    edges = np.zeros((_STRIP, 2, LANES), y.dtype)
-    first, slope, limit = 0, full(y, ntk), full(y, near)
-    for block in range(blocks):
-        store(state, block, _R, zero)
-        store(state, block, _U, zero)
-    for owner in range(len(counts)):
-        end = first + counts[owner]
-        for block in range(blocks):
-            store(state, block, _RUN, zero)
-            store(state, block, _PEAK, zero - np.inf)
-            store(state, block, _TOTAL, zero)
-        for top in range(first, end, _STRIP):
-            bottom = min(top + _STRIP, end)
-            if remembers:
-                _recurrent_strip(x, top, bottom, y, state, edges, slope, limit)
-            else:
-                _memoryless_strip(x, top, bottom, y, state, limit)
-            for block in range(blocks):
-                before, run = load(state, block, _TOTAL), load(state, block, _RUN)
-                total = before + run
-                store(state, block, _TOTAL, total)
-                store(state, block, _RUN, run - (total - before))  # what rounding has dropped
-        for block in range(blocks):
-            place, total = owner * blocks + block, load(state, block, _TOTAL)
-            store(results, 0, place, in_order(total * load(y, block, 0)))
-            store(results, 1, place, in_order(load(state, block, _PEAK)))
-        first = end
-    return results.reshape(2, len(counts), -1)
-
-
-@inlined
-def _recurrent_strip(
     x: np.ndarray,
-    top: int,
-    bottom: int,
-    y: np.ndarray,
+    lengths: np.ndarray,
+    y: Panel,
+    ntk: float,
+    products: np.ndarray,
+    tiles: np.ndarray,
     state: np.ndarray,
-    edges: np.ndarray,
-    slope: Vector,
-    near: Vector,
+    running: np.ndarray,
+    totals: np.ndarray,
+    sums: np.ndarray,
+    peaks: np.ndarray,
 ) -> None:
-    """Each step goes through several blocks, as the cells of one would wait for each other."""
-    group = max(1, _CACHED_TILES // (y.shape[1] + 4))
-    for left in range(0, len(y), group):
-        for t in range(top, bottom):
-            for block in range(left, min(left + group, len(y))):
-                r, u = cell(x, t, y, block, load(state, block, _R), load(state, block, _U), near)
-                store(state, block, _R, handed_on(edges, t - top, 0, r))
-                store(state, block, _U, handed_on(edges, t - top, 1, u))
-                k, peak = fma(u, slope, 1 - r), load(state, block, _PEAK)
-                store(state, block, _RUN, fma(load(x, t, 0), k, load(state, block, _RUN)))
-                store(state, block, _PEAK, if_less(k, peak, peak, k))
+    """Fill `sums` and, if the state is empty as there is no memory, `peaks`."""
+    rows, near, slope = y.rows, full(x, y.near), full(x, ntk)
+    t, top, start, width = 0, -STRIP, 0, rows.shape[1]
+    for owner in range(len(lengths)):
+        for j in range(width):
+            totals[j], running[1, j] = 0, -np.inf
+        for step in range(lengths[owner]):
+            top, omega = _next_strip(x, t, top, y, tiles), load(x, t, 0)
+            if state.size:
+                start = moved_back(state, start)
+                for j in range(0, width, span_width(x)):
+                    product = load_span(products, t - top, j)
+                    k = remembering(x, t, rows, j, product, state, start, near, slope)
+                    store_span(running, 0, j, fma(omega, k, load_span(running, 0, j)))
+            else:
+                for j in range(0, width, span_width(x)):
+                    k = memoryless(x, t, rows, j, load_span(products, t - top, j), near)[0]
+                    peak = load_span(running, 1, j)
+                    store_span(running, 0, j, fma(omega, k, load_span(running, 0, j)))
+                    store_span(running, 1, j, if_less(peak, k, k, peak))
+            t += 1
+            if step % _RUN == _RUN - 1 or step == lengths[owner] - 1:
+                for j in range(width):
+                    totals[j] += running[0, j]
+                    running[0, j] = 0
+        for j in range(width):
+            sums[owner, j], peaks[owner, j] = totals[j] * rows[0, j], running[1, j]
 
 
-@inlined
-def _memoryless_strip(
-    x: np.ndarray, top: int, bottom: int, y: np.ndarray, state: np.ndarray, near: Vector
-) -> None:
-    for block in range(len(y)):
-        run, peak = load(state, block, _RUN), load(state, block, _PEAK)
-        for t in range(top, bottom):
-            k = memoryless(x, t, y, block, near)
-            run, peak = fma(load(x, t, 0), k, run), if_less(k, peak, peak, k)
-        store(state, block, _RUN, run)
-        store(state, block, _PEAK, peak)
-
-
-@compiled
+@compiled_loop
 def _shares(
     x: np.ndarray,
-    counts: np.ndarray,
-    y: np.ndarray,
-    ntk: bool,
-    remembers: bool,
-    near: float,
-    targets: np.ndarray,
-) -> np.ndarray:
-    """Each step's part (S,) of the results of `_sums` times their weights.
-
-    `targets` is (3, runs, lanes of y): the weights of the sums, those of the largest values, and
-    the largest values. Each of these belongs to the first step that reaches it.
-    """
-    blocks, zero, slope, limit = len(y), zero_tile(y), full(y, ntk), full(y, near)
-    tiles = targets.reshape(3, -1, tile_rows(y), LANES)
-    result, edges = np.zeros(len(x)), np.zeros((counts.max(), 2, LANES), y.dtype)
-    first = 0
-    for owner in range(len(counts)):
-        for block in range(blocks):
-            r, u, place = zero, zero, owner * blocks + block
-            weight = load(tiles, 0, place) * in_order(load(y, block, 0))
-            unclaimed, peak = load(tiles, 1, place), load(tiles, 2, place)
-            for t in range(first, first + counts[owner]):
-                if remembers:
-                    r, u = cell(x, t, y, block, r, u, limit)
-                    k = in_order(fma(u, slope, 1 - r))
-                    r, u = handed_on(edges, t - first, 0, r), handed_on(edges, t - first, 1, u)
-                else:
-                    k = in_order(memoryless(x, t, y, block, limit))
-                part = k * fma(load(x, t, 0), weight, if_less(k, peak, 0, unclaimed))
-                unclaimed = if_less(k, peak, unclaimed, 0)
-                result[t] += lane_sum(row_sum(widen(part)))
-        first += counts[owner]
-    return result
-
-
-@compiled
-def _tiles(like: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    """`tile_workspace` for compiled code, and without the zeros."""
-    size = rows * columns * tile_rows(like) * LANES
-    memory = np.empty(size + LANES, like.dtype)
-    skip = -np.int64(memory.ctypes.data) % 64 // memory.itemsize
-    return memory[skip : skip + size].reshape(rows, columns, tile_rows(like), LANES)
-
-
-@compiled
-def _steps(
-    values: np.ndarray,
     lengths: np.ndarray,
-    sigmas: tuple[float, float, float, float],
-    mean: bool,
-    features: np.ndarray,
-    scales: np.ndarray,
-) -> bool:
-    """`kernel/steps.py` for one ReLU layer and a summed readout. False if a variance overflows.
-
-    Fills `features` (S, F), and `scales` (N,) with the factor that each omega lacks.
-    """
-    sigma_w, sigma_u, sigma_b, sigma_v = sigmas
-    first, channels = 0, values.shape[1]
-    gain, decay = sigma_u / math.sqrt(channels), sigma_w * sigma_w / 2
-    variances = np.empty(lengths.max())
+    y: Panel,
+    ntk: float,
+    products: np.ndarray,
+    tiles: np.ndarray,
+    state: np.ndarray,
+    running: np.ndarray,
+    weights: np.ndarray,
+    claims: np.ndarray,
+    peaks: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    """`claims` holds the weights of the peaks. Each is set to 0 once a step has claimed it."""
+    rows, near, slope = y.rows, full(x, y.near), full(x, ntk)
+    t, top, start = 0, -STRIP, 0
     for owner in range(len(lengths)):
-        length, variance, largest = lengths[owner], 0.0, 0.0
-        for step in range(length):
-            row, fresh = np.uint64(first + step), sigma_b * sigma_b
-            for channel in range(channels):
-                fresh += (gain * values[row, channel]) ** 2
-            variances[step] = variance = decay * variance + fresh
-            largest = max(largest, variance)
-        if not variance < 1e300 or largest >= 1e300:
-            return False
-        memory, unit = 0.0, 1 / math.sqrt(largest)
-        for step in range(length):
-            row, root = np.uint64(first + step), math.sqrt(variances[step])
-            inverse = 1 / root
-            features[row, 0], features[row, 1] = root * unit, memory * inverse
-            features[row, 2] = sigma_b * inverse
-            for channel in range(channels):
-                features[row, np.uint64(3 + channel)] = values[row, channel] * (gain * inverse)
-            memory = math.sqrt(decay) * root
-        scales[owner] = math.sqrt(largest / 2) * sigma_v / (length if mean else 1)
-        first += length
-    return True
+        for _ in range(lengths[owner]):
+            top, total = _next_strip(x, t, top, y, tiles), widen(full(x, 0))
+            start = moved_back(state, start)
+            for j in range(0, rows.shape[1], span_width(x)):
+                product = load_span(products, t - top, j)
+                weight = load(x, t, 0) * load_span(weights, owner, j) * load_span(rows, 0, j)
+                if state.size:
+                    k = remembering(x, t, rows, j, product, state, start, near, slope)
+                else:
+                    k = memoryless(x, t, rows, j, product, near)[0]
+                    weight = weight + _claimed(k, claims, peaks, owner, j)
+                total = total + widen(row_sum(k * weight))
+            result[t] = lane_sum(total)
+            t += 1
+
+
+@inlined
+def _claimed(k: Any, claims: np.ndarray, peaks: np.ndarray, owner: int, j: int) -> Any:
+    """The weights of the peaks that these cells are the first to reach."""
+    claim, peak = load_span(claims, owner, j), load_span(peaks, owner, j)
+    store_span(claims, owner, j, if_less(k, peak, claim, 0))
+    return if_less(k, peak, 0, claim)
+
+
+@compiled_loop
+def _gradients(
+    x: np.ndarray,
+    lengths: np.ndarray,
+    y: Panel,
+    ntk: float,
+    products: np.ndarray,
+    tiles: np.ndarray,
+    state: np.ndarray,
+    running: np.ndarray,
+    weights: np.ndarray,
+    claims: np.ndarray,
+    peaks: np.ndarray,
+    both: bool,
+    lanes: np.ndarray,
+    x_gradient: np.ndarray,
+    y_blocks: np.ndarray,
+    y_rows: np.ndarray,
+) -> None:
+    """Add to the gradients. That of the landmarks is the sum of its two layouts.
+
+    Each product is replaced by its gradient, which a finished strip multiplies by the other side.
+    """
+    rows, near = y.rows, full(x, y.near)
+    t, top, done, size = 0, -STRIP, 0, lengths.sum()
+    for owner in range(len(lengths)):
+        for _ in range(lengths[owner]):
+            top, omega, total = _next_strip(x, t, top, y, tiles), load(x, t, 0), full(x, 0)
+            for j in range(0, rows.shape[1], span_width(x)):
+                cosine, weight = load_span(products, t - top, j), load_span(weights, owner, j)
+                k, e = memoryless(x, t, rows, j, cosine, near)
+                total = total + row_sum(k * weight * load_span(rows, 0, j))
+                if both:
+                    store_span(y_rows, 0, j, fma(k * weight, omega, load_span(y_rows, 0, j)))
+                weight = fma(
+                    omega * weight, load_span(rows, 0, j), _claimed(k, claims, peaks, owner, j)
+                )
+                bounded, steep = memoryless_slopes(cosine, e)
+                if rarely(any_less(row_min(e), near)):
+                    _add_steep(x, t, rows, j, cosine, weight * steep, x_gradient, y_rows)
+                    steep = steep * 0
+                store_span(products, t - top, j, weight * (bounded + steep))
+            x_gradient[t, 0] = lane_sum(total)
+            t += 1
+            if t == top + STRIP or t == size:
+                for row in range(STRIP):  # those of an earlier strip, or past the end, are spare
+                    if not done <= top + row < t:
+                        for j in range(rows.shape[1]):
+                            products[row, j] = 0
+                _add_products(x, top, y.blocks, tiles, both, lanes, x_gradient, y_blocks)
+                done = t
+
+
+@inlined
+def _add_steep(
+    x: np.ndarray,
+    t: int,
+    y: np.ndarray,
+    j: int,
+    cosine: Any,
+    slope: Any,
+    x_gradient: np.ndarray,
+    y_gradient: np.ndarray,
+) -> None:
+    """Near a pole the slope is large, so it meets differences, which lie along the sphere."""
+    sign = if_less(cosine, 0, -1, 1)
+    for feature in range(2, len(y)):
+        part = slope * (load_span(y, feature, j) - sign * load(x, t, feature))
+        x_gradient[t, feature] += lane_sum(row_sum(part))
+        store_span(y_gradient, feature, j, load_span(y_gradient, feature, j) - sign * part)
+
+
+@inlined
+def _add_products(
+    x: np.ndarray,
+    top: int,
+    blocks: np.ndarray,
+    slopes: np.ndarray,
+    both: bool,
+    lanes: np.ndarray,
+    x_gradient: np.ndarray,
+    y_gradient: np.ndarray,
+) -> None:
+    """The chain rule through `fill_products`."""
+    for t in range(0, STRIP, tile_rows(x)):
+        for feature in range(2, blocks.shape[1]):
+            total = zero_tile(x)
+            for block in range(len(blocks)):
+                total = fma(load(slopes, Rows(t), block), load(blocks, block, feature), total)
+            store_rows(lanes, total)
+            for row in range(tile_rows(x)):
+                x_gradient[top + t + row, feature] += lane_sum(load(lanes, row, 0))
+        for block in range(len(blocks) if both else 0):
+            slope = load(slopes, Rows(t), block)
+            for feature in range(2, blocks.shape[1]):
+                part = row_sum(slope * load(x, Rows(top + t), feature))
+                store(y_gradient, block, feature, load(y_gradient, block, feature) + part)

@@ -27,15 +27,15 @@ Index = int | Rows
 
 def workspace(rows: int, columns: int, dtype: np.dtype) -> np.ndarray:
     """Zeros (rows, columns, LANES)."""
-    return _aligned((rows, columns, LANES), dtype)
+    return aligned((rows, columns, LANES), dtype)
 
 
 def tile_workspace(rows: int, columns: int, dtype: np.dtype) -> np.ndarray:
-    return _aligned((rows, columns, _TILE_ROWS[8 * dtype.itemsize], LANES), dtype)
+    return aligned((rows, columns, _TILE_ROWS[8 * dtype.itemsize], LANES), dtype)
 
 
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """No vector lies across more cache lines than it must."""
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeros in which no vector lies across more cache lines than it must."""
     size = math.prod(shape)
     memory = np.zeros(size + LANES, dtype)
     skip = -memory.ctypes.data % 64 // memory.itemsize
@@ -113,6 +113,44 @@ def store(_: Any, array: Any, i: Any, j: Any, vector: Any) -> Any:
     if array.ndim == 2 or vector != _content(array, i):
         return None
     return types.void(array, i, j, vector), generate
+
+
+def _span(array: Any) -> VectorType:
+    return VectorType(array.dtype, _TILE_ROWS[array.dtype.bitwidth] // 2)
+
+
+@intrinsic
+def span_width(_: Any, like: Any) -> Any:
+    """The numbers in a span of the dtype of the array `like`, as a constant."""
+    width = _span(like).rows * LANES
+    return types.intp(like), lambda context, *_: context.get_constant(types.intp, width)
+
+
+def _span_address(context: Any, builder: Any, kind: Any, values: Any) -> Any:
+    array = context.make_array(kind)(context, builder, values[0])
+    place = builder.add(builder.mul(values[1], builder.extract_value(array.shape, 1)), values[2])
+    pointer = context.get_value_type(_span(kind)).as_pointer()
+    return builder.bitcast(builder.gep(array.data, [place]), pointer)
+
+
+@intrinsic
+def load_span(_: Any, array: Any, i: Any, j: Any) -> Any:
+    """The numbers of row i of a matrix from column j on: half a tile, wherever it starts."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_span_address(context, builder, array, values), align=4)
+
+    assert array.ndim == 2 and array.layout == "C"
+    return _span(array)(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def store_span(_: Any, array: Any, i: Any, j: Any, span: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[3], _span_address(context, builder, array, values), align=4)
+
+    assert array.ndim == 2 and array.layout == "C" and span == _span(array)
+    return types.void(array, types.intp, types.intp, span), generate
 
 
 @intrinsic

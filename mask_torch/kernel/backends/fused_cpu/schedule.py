@@ -59,13 +59,6 @@ def tasks(
             )
 
 
-def row_tasks(lengths: np.ndarray, columns: int, features: int) -> Iterator[Task]:
-    """Consecutive sequences of x, each against all of `columns` steps."""
-    rows, per_step = np.arange(len(lengths), dtype=np.int64), columns * (1 + features / 24)
-    for part in _runs(np.cumsum(lengths), 0, TASK_COST / per_step, 1):
-        yield Task(rows[part], rows[:0], per_step * lengths[part].sum())
-
-
 def _runs(cumulative: np.ndarray, start: int, size: float, multiple: int) -> Iterator[slice]:
     while start < len(cumulative):
         count = int(np.searchsorted(cumulative, int(cumulative[start] + size))) + 1 - start

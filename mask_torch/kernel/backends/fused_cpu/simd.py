@@ -11,7 +11,7 @@ chains to overlap. A number or a vector that meets a tile is repeated to fill it
 import hashlib
 import operator
 from collections.abc import Callable, Iterable
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from importlib.resources import files
 from typing import Any
 
@@ -44,14 +44,20 @@ def inlined(function: Callable[..., Any]) -> Any:
     )
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Compile an entry point, and keep the result on disk if some folder can be written."""
     # Numba watches only this function's own file, and names the cache files after the function.
     function.__qualname__ += f"_{_source_digest()}"
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
-        return numba.njit(nogil=True, error_model="numpy", cache=True)(function)
+        return numba.njit(**options, cache=True)(function)
     except RuntimeError:
-        return numba.njit(nogil=True, error_model="numpy")(function)
+        return numba.njit(**options)(function)
+
+
+# For entry points that allocate nothing, and for those whose sums may be reordered too.
+compiled_loop = partial(compiled, _nrt=False)
+reordered_loop = partial(compiled_loop, fastmath={"reassoc", "contract"})
 
 
 @cache

@@ -1,0 +1,46 @@
+"""A fitted estimator as a `torch.nn.Module`: an affine function of its kernel."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mask_torch.compute.linear import Linear
+from mask_torch.views.module import MultiViewKernel
+from mask_torch.views.part import Callee, Sequences
+
+
+class KernelHead(Callee):
+    """K(x, references) @ weights + offset; without references, features(x) @ weights + offset.
+
+    With `flat`, the one output has no axis of its own.
+    """
+
+    kernel: MultiViewKernel
+    references: Sequences | None
+    weights: Tensor | None
+    offset: Tensor | None
+    flat: bool
+
+    def forward(self, X: Any, *, lengths: Any = None, channels_first: bool = False) -> Tensor:
+        """The outputs for any input that `RNTK` takes, in its dtype."""
+        outputs = self.kernel.width if self.weights is None else self.weights.shape[1]
+        return self._call("", None if self.flat else outputs, channels_first, X=X, lengths=lengths)
+
+    def run(self, job: str, channels_first: bool, **inputs: Any) -> Tensor:
+        kernel, references = self.kernel, self.references
+        x = kernel.read(inputs["X"], inputs.get("lengths"), channels_first)
+        precision = torch.promote_types(x.values.dtype, torch.float32)
+        columns = None if references is None else kernel.encode(references.ragged(), precision)
+        weights = None if self.weights is None else self.weights.double()
+        result = kernel.project(x, columns, weights, precision)
+        result = result if self.offset is None else result + self.offset
+        return (result[:, 0] if self.flat else result).to(x.values.dtype).contiguous()
+
+
+def head_of(kernel: MultiViewKernel, model: Linear | None, flat: bool = False) -> KernelHead:
+    """The module of a linear model, or without one that of the kernel's features."""
+    fields: Any = (
+        dict.fromkeys(("references", "weights", "offset")) if model is None else vars(model)
+    )
+    return KernelHead(kernel, flat=flat, **fields).to(kernel.weights.device).seal()
