@@ -18,8 +18,9 @@ from mask_torch.estimators.core.space import warn_too_few
 from mask_torch.estimators.core.training import Footprint, Training
 from mask_torch.estimators.sequence_kernel import SequenceKernel
 from mask_torch.sequences.fingerprints import fingerprints
-from mask_torch.sequences.overlaps import count_overlaps, overlap, stretches
+from mask_torch.sequences.overlaps import count_overlaps, overlap, spans_of, stretches
 from mask_torch.sequences.ragged import Ragged, to_host
+from mask_torch.sequences.shared_steps import find_places
 from mask_torch.solvers import outliers
 from mask_torch.solvers.search import Neighbors
 from mask_torch.views.module import References
@@ -46,7 +47,7 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
     gives minus that, so lower is stranger. docs/outliers.md has the method and its accuracy.
 
     A training sequence, whenever it is scored, is compared neither with its copies nor with the
-    pieces from `cut` that overlap it. Nor do the strangest fifth of the training sequences count as
+    other windows that overlap it. Nor do the strangest fifth of the training sequences count as
     its neighbours, so that a few outliers of one kind do not hide each other. A sequence with as
     many copies as `n_neighbors` is not strange at all.
 
@@ -94,9 +95,9 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
             raise ValueError("finding outliers needs two sequences or more; got 1 sample")
         training = self._train(raw)
         prints = fingerprints(training.x)
-        references, within, nearest, twins = self._search_within(
-            training, prints, stretches(X), count
-        )
+        if (spans := stretches(X)) is None and raw.encoder is None:
+            spans = _spans_of_windows(raw.x)
+        references, within, nearest, twins = self._search_within(training, prints, spans, count)
         # The unit and the limit say how far a new sequence lies, so copies count once for them.
         apart = outliers.blends(nearest, within).distances
         distinct = apart[np.unique(prints, return_index=True)[1]]
@@ -193,9 +194,11 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
 
         def barred(rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
             allowed = ~overlap(spans[rows, None], spans[kept])
-            copies = allowed & (prints[rows, None] == prints[kept])
+            alike = (prints[rows, None] == prints[kept]) & (rows[:, None] != kept)
+            copies = alike & (allowed | (spans[rows, :1] == spans[kept, 0]))
+            allowed &= ~alike
             twins[rows] = np.where(copies.sum(axis=1) >= count, copies.argmax(axis=1), -1)
-            allowed &= ~copies | (copies == allowed).all(axis=1, keepdims=True)
+            allowed |= copies & ~allowed.any(axis=1, keepdims=True)
             return np.where(allowed, distances, np.inf)
 
         references, within = references_of(runner, x[kept], x)
@@ -222,3 +225,12 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
                     to_host(block), indices.shape[1]
                 )
         return Neighbors(distances, indices)
+
+
+def _spans_of_windows(x: Ragged) -> np.ndarray | None:
+    """Of sequences that the user cut to overlap, unless one then overlaps most of the others."""
+    if (places := find_places(x, fingerprints(x))) is None:
+        return None
+    spans = spans_of(places)
+    distinct = np.unique(spans, axis=0)
+    return spans if 2 * count_overlaps(distinct, distinct).max() <= len(distinct) else None

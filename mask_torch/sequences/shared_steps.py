@@ -15,6 +15,7 @@ _EVIDENCE = 56  # bits of surprise in a shared run
 _CANDIDATES = 4  # earlier windows that are tried for each sequence
 _CHUNK_VALUES = 2**19
 _BUCKETS = 2**16
+_LONGEST_RUN = 2**12  # steps of a shared run that are weighed
 
 
 def find_places(
@@ -28,7 +29,9 @@ def find_places(
     if known is not None and len(np.unique(known[:, 0])) < len(known):
         return known
     _, distinct, back = np.unique(prints, return_index=True, return_inverse=True)
-    steps = np.concatenate([_step_hashes(to_host(x[rows].values)) for rows in _chunks(x)])
+    steps, height = np.empty(len(x.values), np.uint64), -(-_CHUNK_VALUES // x.values.shape[1])
+    for top in range(0, len(steps), height):
+        steps[top : top + height] = _step_hashes(to_host(x.values[top : top + height]))
     surprise = _Surprise(x, distinct)
     starts, lengths = x.starts[distinct], x.lengths[distinct]
     parents, offsets = list(range(len(distinct))), [0] * len(distinct)
@@ -50,7 +53,7 @@ def find_places(
         own, other = starts[later], starts[earlier] + shift
         if later in linked or not np.array_equal(steps[own:][:size], steps[other:][:size]):
             continue
-        if surprise(to_host(x.values[own : own + size])) >= _EVIDENCE:
+        if surprise(to_host(x.values[own : own + min(size, _LONGEST_RUN)])) >= _EVIDENCE:
             linked.update([later] if shift else [])
             if (top := root(later)) != (other_top := root(earlier)):
                 parents[top], offsets[top] = other_top, offsets[earlier] + shift - offsets[later]
@@ -70,14 +73,16 @@ class _Surprise:
     """
 
     def __init__(self, x: Ragged, rows: np.ndarray) -> None:
-        some = x[rows[: 1 + np.searchsorted(np.cumsum(x.lengths[rows]), 2**15)]]
-        changes = self._changes(to_host(some.values[: 2**16]))
+        most = max(2**10, min(2**15, _CHUNK_VALUES // x.values.shape[1]))
+        lengths = x.lengths[rows].clip(max=most)
+        some = slice(1 + np.searchsorted(np.cumsum(lengths), most))
+        changes = self._changes(to_host(x.windows(x.starts[rows][some], lengths[some]).values))
         self.bits = np.log2((len(changes) + 2) / (np.bincount(changes, minlength=_BUCKETS) + 1))
         rate = self._total(changes) / max(len(changes), 1)
         self.width = next((width for width in (8, 16) if width * rate >= 40), 32)
 
     def __call__(self, values: np.ndarray) -> float:
-        return self._total(self._changes(values[: 2**12]))
+        return self._total(self._changes(values))
 
     def _total(self, changes: np.ndarray) -> float:
         """A change that repeats the one before is no news."""
@@ -90,10 +95,6 @@ class _Surprise:
         # Two or three digits are kept, so that rounding does not make equal changes differ.
         rounded = ((words + np.uint32(0x8000)) & np.uint32(0xFFFF0000)).view(np.float32)
         return (_step_hashes(rounded) % np.uint64(_BUCKETS)).astype(np.int64)
-
-
-def _chunks(x: Ragged) -> list[slice]:
-    return x.chunks(_CHUNK_VALUES // x.values.shape[1])
 
 
 def _step_hashes(values: np.ndarray) -> np.ndarray:
@@ -121,8 +122,9 @@ def _candidates(
     the candidates are the sequences that hold that run the least far in.
     """
     starts, lengths = x.starts[rows], x.lengths[rows]
-    changes = np.append(np.flatnonzero(steps[1:] != steps[:-1]), len(steps))
-    firsts = changes[np.searchsorted(changes, starts)] - starts
+    changes, firsts = np.append(steps[1:] != steps[:-1], True), np.zeros(len(rows), np.int64)
+    for row in np.flatnonzero(~changes[starts]).tolist():
+        firsts[row] = changes[starts[row] :].argmax()
     if not len(able := np.flatnonzero(firsts + width <= lengths)):
         return
     runs = (starts + firsts)[able, None] + np.arange(width)

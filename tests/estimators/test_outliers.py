@@ -154,3 +154,9 @@ def test_copies_in_the_reference_leave_the_limit_alone(copies):
     assert np.mean(model.predict(NORMAL[20:]) == -1) <= 0.2
     assert np.mean(model.predict(copies) == -1) <= 0.2
     assert np.mean(model.predict(ODD[:8]) == -1) >= 0.75
+
+
+def test_windows_that_the_user_cut_are_scored_as_pieces_are():
+    pieces = mt.cut([np.random.default_rng(0).normal(size=140)], 20, 4)
+    model = PATHS["features"]()
+    assert_allclose(model.fit(pieces.sequences).scores_, model.fit(pieces).scores_)
