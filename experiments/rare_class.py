@@ -1,4 +1,10 @@
-"""Recall and calibration for a class of 5%, on each set of FOLDER that is large enough."""
+"""Recall and calibration for a class of 5%, on each set of FOLDER that is large enough.
+
+FOLDER holds NAME/NAME_TRAIN.ts and NAME_TEST.ts. In each set, the commonest class is thinned to 10
+training sequences beside 190 of the other classes. Up to 100 new sequences of each kind are tested.
+The calibration error is the mean gap between probability and frequency, over five bins and all
+sets, with the test sequences weighted so that the rare class has the stated share.
+"""
 
 import argparse
 from pathlib import Path

@@ -228,7 +228,7 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
         # The scale gives the held-out errors the variance that the process predicts.
         scale = variance((targets - held_out) / np.sqrt(unexplained + noise))
         deviation = np.sqrt(variance(targets - np.average(targets, axis=0, weights=weights)))
-        novelty = ranges and Novelty.of(ranges, unexplained, deviation)
+        novelty = None if ranges is None else Novelty.of(ranges, unexplained, deviation)
         mean = solved.model.compose(np.diag(scaling.unit), scaling.origin)
         spread = solved.linear(fit.weights, fit.offset)
         self.solution_ = Process(mean, spread, noise, scale, scaling, solved.memory, gains, novelty)
