@@ -27,7 +27,7 @@ _SPARSE_ROW = re.compile(rf"""\{{(?:{_QUOTED}|[^}}'"])*+\}}""")
 # The fields of Java's date patterns, by their letter or by the fewest letters, in `strptime`.
 _DATE_FIELDS = {"yyy": "%Y", "yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d"}
 _DATE_FIELDS |= {"D": "%j", "H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p"}
-_DATE_FIELDS |= {"EEEE": "%A", "E": "%a", "Z": "%z", "X": "%z"}
+_DATE_FIELDS |= {"EEEE": "%A", "E": "%a", "Z": "%z", "X": "%z", "z": "%Z"}
 _SPARSE_CELL = re.compile(rf"(\d+)\s+({_QUOTED}|[^,}}]+)")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _NUMERIC = ("numeric", "real", "integer")
@@ -38,7 +38,7 @@ class _Attribute:
     name: str
     kind: str  # "{" for a nominal one
     default: str  # what a sparse row leaves unsaid
-    form: str  # a date's, in the codes of `strptime`; "" if it declares none that they can spell
+    form: str  # a date's, in the codes of `strptime`; "" if it declares none
     inner: list["_Attribute"] = field(default_factory=list)
 
 
@@ -115,9 +115,7 @@ def _strptime_form(pattern: str) -> str:
     form = ""
     for quoted, letters, _, other in re.findall(r"'([^']*)'|(([A-Za-z])\3*)|(.)", pattern):
         codes = [code for key, code in _DATE_FIELDS.items() if letters.startswith(key)]
-        if letters and not codes:
-            return ""
-        form += codes[0] if codes else (quoted + other).replace("%", "%%")
+        form += codes[0] if codes else (quoted + letters + other).replace("%", "%%")
     return form
 
 

@@ -23,7 +23,9 @@ STRING_NAME = re.compile(
     r"|body|reviewtext|string|smiles"
     r"|(aa|aminoacid|protein|peptide|dna|rna|nucleotide)?(sequence|seq)|peptide|dna|rna|cdr3"
 )
-EVENT_NAME = re.compile(r"(event|action|activity|state|symbol)(type|name|code)?|conceptname")
+EVENT_NAME = re.compile(
+    r"(event|action|activity|state|symbol)(type|name|code)?|conceptname|activityid"
+)
 _LETTERS = re.compile(r"[A-Za-z*.\-?]+")
 _SAMPLE = 200
 

@@ -132,7 +132,7 @@ def _formatted(texts: pd.Series, where: Where, form: str) -> tuple[np.ndarray, s
             year + texts, format="%Y " * bool(year) + form, utc=True, errors="coerce"
         ).dt.tz_localize(None)
     except (ValueError, re.error) as error:
-        raise ValueError(f"--time-format: {error}") from None
+        raise ValueError(f"--time-format: {str(error).replace('%Y ', '', bool(year))}") from None
     if (unread := instants.isna().to_numpy()).any():
         i = int(unread.argmax())
         raise ValueError(f"{where(i)}: {quote(texts.iloc[i])} does not fit --time-format {form!r}")

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import accumulate, islice, pairwise
 from statistics import median_low
 from typing import NamedTuple
@@ -231,7 +232,7 @@ def _stacked(layers: list[list[str]], body: _Body) -> list[str]:
     lowest = [next(filter(None, reversed(cells)), "") for cells in zip(*layers, strict=True)]
     uses, names = Counter(lowest), list(lowest)
     for cells in reversed(layers[:-1]):
-        spread = accumulate(cells, lambda left, cell: cell or left)
+        spread: Iterator[str] = accumulate(cells, lambda left, cell: cell or left)
         joined = [
             f"{above} {name}".strip() if uses[own] > 1 else name
             for above, name, own in zip(spread, names, lowest, strict=True)

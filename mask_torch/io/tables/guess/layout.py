@@ -214,7 +214,9 @@ def _warn_of_rows(table: Table, roles: Roles, options: ReadOptions) -> None:
     if roles.label is not None and unsaid:
         codes = head.codes([roles.label])
         blocks = codes.max() > 0 and (np.diff(codes) >= 0).all()
-        if blocks and len(columns) <= 12 and np.median(np.bincount(codes)) > 2 * len(columns) + 2:
+        height, width = np.median(np.bincount(codes)), len(columns)
+        named = re.fullmatch(r"(?i)(?!class|label)[a-z_ -]+\d+", head.texts(roles.label)[1][0])
+        if blocks and (height > max(width, 4) if named else width <= 12 and height > 2 * width + 2):
             raise ValueError(
                 f"has no header, and column {roles.label + 1} may be an id or a label; if a row is "
                 f"a step, use --id {roles.label + 1}; if it is a sequence, use --layout wide"

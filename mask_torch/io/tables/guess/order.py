@@ -1,8 +1,8 @@
 """The one rule for times that fall.
 
 Rows that look like an order of recording keep it if sorting would scramble them, or are refused
-if either order may be right. All other rows are sorted. The rule knows no clock's period: it
-compares the gaps between the rows as written with the gaps between them when sorted.
+if either order may be right. All other rows are sorted. The rule compares the gaps between the
+rows as written with the gaps between them when sorted.
 """
 
 from contextlib import suppress
@@ -40,8 +40,11 @@ class _Written:
         for own in (shown, last) if twelve or np.ptp(shown // 1) == 0 else (shown,):
             low, high = np.minimum(own[1:], own[:-1]), np.maximum(own[1:], own[:-1])
             self.restarts |= (low >= 0) & (3 * low <= high) & np.isclose(high - low, abs(steps))
-        self.overnight = (times.kind == CLOCK) & (abs(steps) >= 16 * _HOUR)
-        votes = np.nansum(np.sign(steps) * np.where(self.overnight, -0.5, 1))
+        # A step that covers most of a clock's face more likely passes its end.
+        self.turns = (times.kind == CLOCK) & (abs(steps) >= 16 * _HOUR)
+        noons = twelve & self.restarts & (abs(steps + 8 * _HOUR) <= 4 * _HOUR)
+        self.turns |= noons & (noons.sum() > 1)
+        votes = np.nansum(np.sign(steps) * np.where(self.turns, -0.5, 1))
         self.sign = -1 if votes < 0 else 1
         self.values, self.steps = self.sign * values, self.sign * steps
         self.falls = self.steps < 0
@@ -57,11 +60,11 @@ class _Written:
             # Shuffled rows fall half of the time, with a variance of (moves + 2) / 12.
             (few and moves / 2 - len(depths) >= 2 * np.sqrt((moves + 2) / 12))
             or (few and steady and (self.dated or restarts[falls].all()))
-            or (self.overnight | (restarts & (steps < -10 * longest)))[falls].all()
+            or (self.turns | (restarts & (steps < -10 * longest)))[falls].all()
         )
         before, after = np.r_[np.nan, steps[:-1]], np.r_[steps[1:], np.nan]
         lone = falls & ~(before < 0) & ~(after < 0)
-        if self.cyclic and recorded and (wraps := lone & (restarts | self.overnight)).any():
+        if self.cyclic and recorded and (wraps := lone & (restarts | self.turns)).any():
             return "keep", wraps | (lone & (steps < -depths.max() / 2))
 
         order = np.lexsort((self.values, self.groups))
@@ -83,9 +86,8 @@ class _Written:
         if (steady and few and (crowded or counter)) or (counter and apart):
             return "keep", wraps
         # Whole blocks of rows may be out of place, such as the exports of different days.
-        blocks = (
-            few and ((np.diff(order) != 1) & self.within).sum() <= 4 * len(depths) - wraps.sum()
-        )
+        seams = ((np.diff(order) != 1) & self.within).sum()
+        blocks = few and seams <= 4 * len(depths) - wraps.sum()
         days = self.dated and depths.min() >= 12 * _HOUR and np.nanmax(gaps) <= 10 * rises.sum()
         return "sort" if blocks and (days or not (steady or apart)) else "ask", wraps
 
@@ -125,7 +127,7 @@ def recorded_order(
             hour = np.r_[0, written.steps[:-1]] - written.steps == _HOUR  # as summer time ends
             written.falls = wraps & (~again[1:] | hour & (written.dated and not options.repeats))
         both_ways = np.intersect1d(written.groups[1:][wraps], written.groups[1:][written.steps > 0])
-        if not written.falls.any() or not (len(both_ways) or written.overnight[wraps].all()):
+        if not written.falls.any() or not (len(both_ways) or written.turns[wraps].all()):
             return times
         verdict, wraps = written.verdict()
         falls = f"{where(int(rows[1:][wraps].min()))}: the time falls"

@@ -38,6 +38,8 @@ def in_order(data):
         ("date", "11.2023|12.2023|01.2024"),
         ("date", "30.01|31.01|01.02"),
         ("time", "2023-10-29 02:10|2023-10-29 02:50|2023-10-29 02:05|2023-10-29 02:45"),
+        ("time", "2024-03-05 09:00|2024-03-05 03:00|2024-03-06 09:00|2024-03-06 03:00"),
+        ("time", "65000|65200|65400|64|264"),
         ("time", "2024-04-07 02:20|2024-04-07 02:50|2024-04-07 02:10|2024-04-07 02:40"),
     ],
 )
@@ -90,14 +92,15 @@ def test_shuffled_times_of_one_day_are_sorted(tmp_path):
     assert "the rows are sorted" in data.warnings[0]
 
 
-@pytest.mark.parametrize("name", ["restart_interleaved", "mmdd", "h12_date", "spelled"])
+@pytest.mark.parametrize(
+    "name", ["restart_interleaved", "mmdd", "h12_date", "h12_sparse", "spelled"]
+)
 def test_rows_in_their_order_of_recording_are_not_scrambled(name):
     assert all(own == sorted(own) for own in values(read(FOLDER / "times" / f"{name}.csv")))
 
 
-@pytest.mark.parametrize("name", ["restart_rtc", "h12_sparse"])
-def test_where_either_order_may_be_right_the_user_chooses(name):
-    path = FOLDER / "times" / f"{name}.csv"
+def test_where_either_order_may_be_right_the_user_chooses():
+    path = FOLDER / "times" / "restart_rtc.csv"
     with pytest.raises(ValueError, match=r"line \d: the time falls.*--falls keep.*--falls sort"):
         read(path)
     assert all(own == sorted(own) for own in values(read(path, falls="keep")))
