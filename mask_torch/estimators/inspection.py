@@ -26,11 +26,11 @@ def neighbors_under(model: KernelMethod, X: Any, count: int) -> Neighbors:
         training = Training(kernel, runner, x, "auto", 0, Footprint(0))
         coordinates = training.index().coordinates
         assert coordinates is not None
-        return in_features(coordinates, count, seed=0)
+        return in_features(runner.tensor(coordinates), count, seed=0)
     if kernel.landmarks is None:
         return Index(Basis(x, None)).within(runner, count)
     basis = basis_of(runner.quiet(), kernel.landmarks)
-    return LowRank(basis, basis(runner, x)).graph(count, seed=0)
+    return LowRank(basis, basis(runner, x), runner).graph(count, seed=0)
 
 
 def pair_shares(

@@ -64,6 +64,8 @@ class SequenceData:
     def __post_init__(self) -> None:
         if self.ids is None or self.channels is None:  # as a user makes it, and no reader does
             self._complete()
+        if self.groups is not None and getattr(self.groups, "dtype", np.dtype("O")).kind != "U":
+            self.groups = texts_of("groups", self.groups, len(self))
 
     def __len__(self) -> int:
         return len(self.sequences)
@@ -120,7 +122,6 @@ class SequenceData:
             width = first.shape[1] if getattr(first, "ndim", 1) > 1 else 1
             self.channels = [f"channel{j + 1}" for j in range(width)]
         self.labels = None if self.labels is None else texts_of("labels", self.labels, size)
-        self.groups = None if self.groups is None else texts_of("groups", self.groups, size)
         self.metadata = {
             name: texts_of(name, values, size) for name, values in self.metadata.items()
         }

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components, dijkstra
 from sklearn.preprocessing import KernelCenterer
 
+from mask_torch.sequences.ragged import to_host
 from mask_torch.solvers.search import Neighbors
 from mask_torch.solvers.spectrum import chunks, leading, padded, signs
 
@@ -44,7 +46,8 @@ class Scaling:
 def scaling(paths: np.ndarray, sources: np.ndarray, dimensions: int) -> Scaling:
     products = -0.5 * paths[sources].astype(np.float64) ** 2
     centred = KernelCenterer().fit(products).transform(products, copy=True)
-    values, vectors = leading(np.asarray(centred), dimensions, 1e-7 * len(sources))
+    matrix = torch.from_numpy(np.asarray(centred))
+    values, vectors = map(to_host, leading(matrix, dimensions, 1e-7 * len(sources)))
     weights = padded(vectors * signs(vectors) / np.sqrt(values), dimensions)
     return Scaling(paths, weights, -products.mean(axis=0) @ weights)
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from mask_torch.solvers.search import Neighbors, smallest
 from mask_torch.solvers.spectrum import chunks
@@ -34,7 +35,7 @@ def nearest(distances: np.ndarray, count: int, preferred: np.ndarray | None = No
     if preferred is not None:
         others = np.isfinite(distances[:, preferred]).any(axis=1)[:, None] & ~preferred
         distances = np.where(others, np.inf, distances)
-    return smallest([(slice(None), distances)], min(count, distances.shape[1]), False)
+    return smallest([(slice(None), torch.tensor(distances))], min(count, distances.shape[1]), False)
 
 
 def blends(found: Neighbors, within: np.ndarray) -> Blends:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mask_torch.solvers.spectrum import noise_floor
+from mask_torch.solvers.spectrum import Axes
 
 _PENALTIES = np.logspace(-5, 3, 25)  # relative to the variance in the feature space
 _LEAST_FREEDOM = 1e-12
@@ -78,42 +78,6 @@ class Units:
             sums = (own * centred[rows]).sum(1, keepdim=True)
             result[rows] = (-sums / rest).expand(-1, rows.shape[1], -1)
         return result
-
-
-class Axes(NamedTuple):
-    """The eigenvectors of a Gram matrix that is centred and weighted.
-
-    The last vector is the intercept's, which is not penalised and has no value.
-    """
-
-    values: Tensor  # (rank,)
-    vectors: Tensor  # (n, rank + 1)
-    roots: Tensor  # (n, 1): of the weights
-    shares: Tensor  # (n,): the weights over their sum
-    means: Tensor  # (n,): each row's kernel with the mean row
-
-    @classmethod
-    def of(cls, gram: Tensor, weights: Tensor, dtype: torch.dtype | None = None) -> "Axes":
-        """Axes below the rounding of `dtype`, by default the matrix's, are left out."""
-        shares, roots = weights / weights.sum(), weights.sqrt()[:, None]
-        centred = gram.to(torch.float64, copy=True)
-        noise = noise_floor((dtype or gram.dtype).itemsize, centred.diagonal() * weights)
-        means = shares @ centred
-        centred.sub_(means).sub_((means - means @ shares)[:, None]).mul_(roots).mul_(roots.T)
-        values, vectors = torch.linalg.eigh(centred)
-        first = int((values <= noise).sum())
-        vectors = torch.column_stack([vectors[:, first:], shares.sqrt()])
-        return cls(values[first:], vectors, roots, shares, means)
-
-    def gains(self, alpha: float) -> Tensor:
-        """The eigenvalues of H."""
-        return torch.cat([self.values / (self.values + alpha), self.values.new_ones(1)])
-
-    def linear(self, amounts: Tensor) -> tuple[Tensor, Tensor]:
-        """The weights and offset, on a row of the Gram matrix, of `amounts` of each axis."""
-        weights = (self.vectors[:, :-1] @ amounts).mul_(self.roots)
-        weights.addr_(self.shares, weights.sum(0), alpha=-1)
-        return weights, -self.means @ weights
 
 
 def solve(

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from mask_torch.resources import thread_count
+from mask_torch.sequences.ragged import to_host
 from mask_torch.solvers.spectrum import chunks
 
-_BRUTE_FORCE = 60_000  # the search is quadratic, so above this many a map's graph uses Annoy
+_BRUTE_FORCE = 60_000  # the search is quadratic, so above this many a CPU uses Annoy
 
 
 class Neighbors(NamedTuple):
@@ -19,17 +21,17 @@ class Neighbors(NamedTuple):
     indices: np.ndarray
 
 
-def in_gram(gram: np.ndarray, count: int) -> Neighbors:
-    strips = ((rows, np.sqrt(np.maximum(1 - gram[rows], 0))) for rows in chunks(*gram.shape))
+def in_gram(gram: Tensor, count: int) -> Neighbors:
+    strips = ((rows, (1 - gram[rows]).clamp_(min=0).sqrt_()) for rows in chunks(*gram.shape))
     return smallest(strips, count, True)
 
 
-def in_features(features: np.ndarray, count: int, seed: int) -> Neighbors:
-    if len(features) <= _BRUTE_FORCE:
-        return euclidean(features, None, count)
+def in_features(points: Tensor, count: int, seed: int) -> Neighbors:
+    if len(points) <= _BRUTE_FORCE or not points.is_cpu:
+        return euclidean(points, None, count)
     from openTSNE.nearest_neighbors import Annoy
 
-    search = Annoy(features, count, n_jobs=thread_count(), random_state=seed)
+    search = Annoy(points.numpy(), count, n_jobs=thread_count(), random_state=seed)
     indices, distances = search.build()
     # openTSNE drops each point's first match, as if that were the point. It may be a copy.
     for row, column in np.argwhere(indices == np.arange(len(indices))[:, None]).tolist():
@@ -37,32 +39,34 @@ def in_features(features: np.ndarray, count: int, seed: int) -> Neighbors:
     return Neighbors(distances / np.sqrt(2), indices)
 
 
-def euclidean(features: np.ndarray, queries: np.ndarray | None, count: int) -> Neighbors:
-    """By torch, which in float32 measures twice as fast as scikit-learn's search."""
-    points = torch.from_numpy(features)
-    asked = points if queries is None else torch.from_numpy(queries)
-    norms = torch.linalg.vector_norm(points, dim=1) ** 2
-    distances = np.empty((len(asked), count))
-    indices = np.empty((len(asked), count), np.int64)
-    for rows in chunks(len(asked), max(len(points), count * points.shape[1]) // 2):
-        scores = torch.addmm(norms, asked[rows], points.T, alpha=-2)
-        if queries is None:
-            scores[:, rows].fill_diagonal_(torch.inf)
-        nearest = scores.topk(count, largest=False).indices.sort().values
-        # Measured again, as the expanded square cancels between near-duplicates.
-        gaps, order = (points[nearest] - asked[rows, None]).norm(dim=2).sort(stable=True)
-        distances[rows], indices[rows] = gaps.numpy(), nearest.gather(1, order).numpy()
-    return Neighbors(distances / np.sqrt(2), indices)
+def euclidean(points: Tensor, queries: Iterable[Tensor] | None, count: int) -> Neighbors:
+    """Of each block of `queries` among the points, or without queries of the points themselves."""
+    norms, parts = torch.linalg.vector_norm(points, dim=1) ** 2, []
+    for asked in [points] if queries is None else queries:
+        for rows in chunks(len(asked), max(len(points), count * points.shape[1]) // 2):
+            own = asked[rows].to(points.dtype)
+            scores = torch.addmm(norms, own, points.T, alpha=-2)
+            if queries is None:
+                scores[:, rows].fill_diagonal_(torch.inf)
+            nearest = scores.topk(count, largest=False).indices.sort().values
+            # Measured again, as the expanded square cancels between near-duplicates.
+            parts.append(((points[nearest] - own[:, None]).norm(dim=2) / 2**0.5, nearest))
+    return _in_order(parts)
 
 
-def smallest(strips: Iterable[tuple[slice, np.ndarray]], count: int, own: bool) -> Neighbors:
+def smallest(strips: Iterable[tuple[slice, Tensor]], count: int, own: bool) -> Neighbors:
     """With `own`, the rows are the columns, and none is its own neighbour."""
-    distances, indices = [], []
+    parts = []
     for rows, block in strips:
         if own:
-            np.fill_diagonal(block[:, rows], np.inf)
-        nearest = np.sort(np.argpartition(block, count - 1)[:, :count])
-        order = np.take_along_axis(block, nearest, axis=1).argsort(kind="stable")
-        indices.append(np.take_along_axis(nearest, order, axis=1))
-        distances.append(np.take_along_axis(block, indices[-1], axis=1))
-    return Neighbors(np.concatenate(distances, dtype=np.float64), np.concatenate(indices))
+            block[:, rows].fill_diagonal_(torch.inf)
+        nearest = block.topk(count, largest=False).indices.sort().values
+        parts.append((block.gather(1, nearest), nearest))
+    return _in_order(parts)
+
+
+def _in_order(parts: list[tuple[Tensor, Tensor]]) -> Neighbors:
+    """From blocks of distances and indices on the device, which come down once."""
+    distances, indices = map(torch.cat, zip(*parts, strict=True))
+    distances, order = distances.sort(stable=True)
+    return Neighbors(to_host(distances).astype(np.float64), to_host(indices.gather(1, order)))

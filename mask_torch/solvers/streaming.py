@@ -23,8 +23,9 @@ from mask_torch.sequences.groups import ALONE, Grouping
 from mask_torch.solvers import ridge
 from mask_torch.solvers import rows as sampling
 from mask_torch.solvers.moments import Moments, Pooled, add_products, cholesky, solve_with
-from mask_torch.solvers.ridge import Axes, Ridge, Units
+from mask_torch.solvers.ridge import Ridge, Units
 from mask_torch.solvers.rows import Rows, joined
+from mask_torch.solvers.spectrum import Axes
 
 _BLOCK = 2048  # rows are added to the moments at least this many at a time
 _WIDE = 2560  # features, beyond which the moments of five folds would take too much memory

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mask_torch.solvers.ridge import Axes, Units
+from mask_torch.solvers.ridge import Units
+from mask_torch.solvers.spectrum import Axes
 
 
 class Posterior(NamedTuple):

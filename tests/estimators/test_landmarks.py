@@ -3,6 +3,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 
 import mask_torch as mt
@@ -92,9 +93,9 @@ def test_a_job_that_cannot_fit_is_refused(model, monkeypatch):
 def test_the_searches_for_large_inputs_agree_with_the_plain_ones(monkeypatch):
     model = mt.RNTKNeighbors(kernel=EXACT).fit(X)
     features = mt.RNTKFeatures(16, kernel=EXACT).fit_transform(X)
-    plain, graph = model.kneighbors()[0], search.in_features(features, 5, 0)
+    plain, graph = model.kneighbors()[0], search.in_features(torch.from_numpy(features), 5, 0)
     monkeypatch.setattr(space, "_SYMMETRIC", 0)
     monkeypatch.setattr(search, "_BRUTE_FORCE", 0)
     assert_allclose(model.kneighbors()[0], plain, atol=1e-5)
-    found = search.in_features(features, 5, 0)
+    found = search.in_features(torch.from_numpy(features), 5, 0)
     assert np.isclose(found.distances, graph.distances, atol=1e-4).mean() > 0.95

@@ -6,7 +6,7 @@ from mask_torch.compute import matrices
 from mask_torch.compute.runner import Runner
 from mask_torch.estimators.core.space import Basis
 from mask_torch.kernel.nystrom import spanned_by
-from mask_torch.sequences.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged, to_host
 from mask_torch.solvers.spectrum import principal_basis
 
 _POOL = 4  # candidates a landmark
@@ -41,7 +41,7 @@ def principal_axes(
 ) -> tuple[Basis, np.ndarray]:
     """The `count` directions that keep most of a random sample's features; and those features."""
     sample = matrices.features(runner, x[shuffled[: max(count, _AXES_SAMPLE)]])
-    return Basis(None, principal_basis(sample, count)), sample
+    return Basis(None, to_host(principal_basis(runner.tensor(sample), count))), sample
 
 
 def basis_error(runner: Runner, basis: Basis, x: Ragged, shuffled: np.ndarray) -> float:

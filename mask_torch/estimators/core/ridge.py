@@ -30,6 +30,7 @@ from mask_torch.sequences.ragged import Ragged, concatenate, to_host
 from mask_torch.sequences.shared_steps import find_places
 from mask_torch.solvers import ridge, streaming
 from mask_torch.solvers.rows import Rows, joined, sampling_keys
+from mask_torch.solvers.spectrum import Axes
 from mask_torch.solvers.streaming import History
 
 
@@ -118,7 +119,7 @@ class RidgeMethod(KernelMethod):
             memory.cache["examples"] = examples._replace(raw=raw)
         if isinstance(space, Gram):
             return training, _on_gram(space, columns, penalties, self._classifies, memory)
-        history, rows = History(), replace(columns, features=space.features)
+        history, rows = History(), replace(columns, features=space.runner.tensor(space.features))
         history.deal(_in_turn(columns))
         for top in range(0, len(rows), 2**14):
             history.add(rows.take(np.arange(top, min(top + 2**14, len(rows)))))
@@ -160,7 +161,8 @@ class RidgeMethod(KernelMethod):
             )
         # On a copy, so that a call that is interrupted can be repeated.
         history = _extended(history.copy(), training, columns)
-        solution = history.solve(penalties, self._classifies, partial(self._regroup, names=names))
+        regroup = partial(self._regroup, names=names, is_sample=bool(history.moments))
+        solution = history.solve(penalties, self._classifies, regroup)
         return training, _on_features(solution, Memory(history))
 
     def _kernel_so_far(self) -> SequenceKernel | None:
@@ -179,12 +181,13 @@ class RidgeMethod(KernelMethod):
         targets = torch.as_tensor(examples.targets)
         return Rows(torch.empty(len(x), 0), targets, examples.weights, keys, *grouping)
 
-    def _regroup(self, rows: Rows, names: np.ndarray | None) -> Grouping:
+    def _regroup(self, rows: Rows, names: np.ndarray | None, is_sample: bool = False) -> Grouping:
+        """A sample does not show whether the classes are small."""
         classes = None if names is None else names[to_host(rows.targets.argmax(dim=1))]
         if rows.grouping.confined(classes).any():
             warnings.warn(why_split(rows.grouping, classes), stacklevel=4)
         grouping = rows.grouping.resolved(classes)
-        return grouping if classes is None else grouping.balanced(classes)
+        return grouping if classes is None or is_sample else grouping.balanced(classes)
 
 
 def checked_weights(sample_weight: Any, count: int) -> np.ndarray:
@@ -272,9 +275,9 @@ def _on_gram(
     space: Gram, columns: Rows, penalties: np.ndarray | None, shared: bool, memory: Memory
 ) -> Solved:
     order = np.argsort(columns.keys, kind="stable")
-    rows = replace(columns, features=space.gram).take(order)
+    rows = replace(columns, features=space.runner.tensor(space.gram)).take(order)
     gram = rows.features[:, rows.tensor(order)]
-    axes = ridge.Axes.of(gram, rows.tensor(rows.weights))
+    axes = Axes.of(gram, rows.tensor(rows.weights))
     fit = ridge.solve(axes, rows.targets, rows.grouping.units(), rows.scored, penalties, shared)
 
     def linear(weights: Tensor, offset: Tensor) -> Linear:

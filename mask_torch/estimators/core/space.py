@@ -4,21 +4,19 @@ The methods see only what the two forms share, so each has one code path.
 """
 
 import warnings
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.metrics import euclidean_distances
-from torch import Tensor
 
 from mask_torch.compute import matrices
 from mask_torch.compute.linear import Linear
 from mask_torch.compute.runner import Runner
 from mask_torch.kernel.nystrom import spanned_by
-from mask_torch.sequences.ragged import Ragged, to_host
+from mask_torch.sequences.ragged import Ragged
 from mask_torch.solvers import search, spectrum
 from mask_torch.solvers.search import Neighbors
-from mask_torch.solvers.spectrum import Spectrum, chunks
+from mask_torch.solvers.spectrum import Spectrum
 from mask_torch.views.module import References
 
 _SAME = 1e-3  # distances up to this may be rounding
@@ -68,27 +66,19 @@ class Index:
     def query(self, runner: Runner, x: Ragged, count: int) -> Neighbors:
         if self.coordinates is None:
             strips = matrices.strips(runner, x, self._references, distance=True)
-            return search.smallest(_on_host(strips), count, False)
+            return search.smallest(strips, count, False)
         parts = matrices.strips(runner, x, self.basis.references, weights=self.basis.projection)
-        found = (
-            search.euclidean(self.coordinates, to_host(block).astype(self.coordinates.dtype), count)
-            for _, block in parts
-        )
-        return Neighbors(*map(np.concatenate, zip(*found, strict=True)))
+        return search.euclidean(runner.tensor(self.coordinates), (b for _, b in parts), count)
 
     def within(self, runner: Runner, count: int) -> Neighbors:
         """The neighbours of each training sequence among the others."""
         if self.coordinates is not None:
-            return search.euclidean(self.coordinates, None, count)
+            return search.euclidean(runner.tensor(self.coordinates), None, count)
         x = self._references
         if len(x) > _SYMMETRIC:
-            return search.smallest(
-                _on_host(matrices.strips(runner, x, x, distance=True)), count, True
-            )
-        matrix = matrices.matrix(runner, x, distance=True)
-        return search.smallest(
-            ((rows, matrix[rows]) for rows in chunks(*matrix.shape)), count, True
-        )
+            return search.smallest(matrices.strips(runner, x, x, distance=True), count, True)
+        matrix = runner.tensor(matrices.matrix(runner, x, distance=True))
+        return search.smallest([(slice(None), matrix)], count, True)
 
     @property
     def _references(self) -> Ragged:
@@ -102,17 +92,18 @@ class Gram:
 
     references: Ragged | np.ndarray
     gram: np.ndarray
+    runner: Runner  # whose device does the linear algebra
 
     @classmethod
     def of(cls, runner: Runner, x: Ragged) -> "Gram":
         references = matrices.references_of(runner, x)
-        return cls(references, matrices.matrix(runner, references))
+        return cls(references, matrices.matrix(runner, references), runner)
 
     def __len__(self) -> int:
         return len(self.gram)
 
-    def spectrum(self, count: int | None, weights: np.ndarray | None = None) -> Spectrum:
-        return spectrum.of_gram(self.gram, count, weights)
+    def spectrum(self, count: int | None) -> Spectrum:
+        return spectrum.of_gram(self.runner.tensor(self.gram), count)
 
     def linear(self, weights: np.ndarray, offset: np.ndarray) -> Linear:
         """row @ weights + offset."""
@@ -131,7 +122,7 @@ class Gram:
         return np.sqrt(np.maximum(1 - self.gram[rows], 0))
 
     def graph(self, count: int, seed: int) -> Neighbors:
-        return search.in_gram(self.gram, count)
+        return search.in_gram(self.runner.tensor(self.gram), count)
 
     def index(self) -> Index:
         return Index.of(self.references)
@@ -143,13 +134,14 @@ class LowRank:
 
     basis: Basis
     features: np.ndarray
+    runner: Runner
     lost: float = 0.0  # the variance that is known to lie outside the basis, times the count
 
     def __len__(self) -> int:
         return len(self.features)
 
-    def spectrum(self, count: int | None, weights: np.ndarray | None = None) -> Spectrum:
-        found = spectrum.of_features(self.features, count, weights)
+    def spectrum(self, count: int | None) -> Spectrum:
+        found = spectrum.of_features(self.runner.tensor(self.features), count)
         return found._replace(total=found.total + self.lost)
 
     def linear(self, weights: np.ndarray, offset: np.ndarray) -> Linear:
@@ -162,17 +154,13 @@ class LowRank:
         return euclidean_distances(self.features[rows], self.features) / np.sqrt(2)
 
     def graph(self, count: int, seed: int) -> Neighbors:
-        return search.in_features(self.features, count, seed)
+        return search.in_features(self.runner.tensor(self.features), count, seed)
 
     def index(self) -> Index:
         return Index(self.basis, self.features)
 
 
 Space = Gram | LowRank
-
-
-def _on_host(strips: Iterable[tuple[slice, Tensor]]) -> Iterator[tuple[slice, np.ndarray]]:
-    return ((rows, to_host(block)) for rows, block in strips)
 
 
 def count_distinct(space: Space, most: int) -> int:

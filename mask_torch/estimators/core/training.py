@@ -147,4 +147,4 @@ class Training:
     def _low_rank(self, count: int) -> LowRank:
         announce_features(self.runner, self.x, count, self.footprint.copies_of_features)
         basis, lost = self.basis(count)
-        return LowRank(basis, basis(self.runner, self.x), lost * len(self.x))
+        return LowRank(basis, basis(self.runner, self.x), self.runner, lost * len(self.x))
