@@ -34,6 +34,13 @@ def add_input_options(parser: argparse.ArgumentParser, required: bool = True) ->
     add("--ignore", metavar="COLUMNS", help="columns to leave out")
     add("--group", metavar="COLUMN", help="whose sequence it is, such as a person or a machine")
     add("--metadata", metavar="COLUMNS", help="facts about whole sequences, to keep beside them")
+    add(
+        "--facts",
+        type=lambda text: tuple(name.strip() for name in text.split(",") if name.strip()),
+        metavar="COLUMNS",
+        help="facts about whole sequences that the model may use, by name (default: none)",
+    )
+    add("--ignore-time", action="store_true", help="use the steps' order, and not their times")
     add("--step-labels", metavar="COLUMN", help="a label for each step of a long recording")
     add("--variable", metavar="COLUMN", help="which channel a row holds, if it holds only one")
     add("--value", metavar="COLUMN", help="with --variable: the column of values")

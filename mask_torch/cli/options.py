@@ -148,6 +148,7 @@ def build_kernel(args: argparse.Namespace) -> SequenceKernel:
         args, (*_ARCHITECTURE, *_PREPARATION, *_VIEWS, "missing", "certify", "progress")
     )
     settings |= {"step_landmarks": args.step_landmarks, "encoder": encoder_of(args)}
+    settings |= {"facts": args.facts or ()} | ({"time": "ignore"} if args.ignore_time else {})
     build = SequenceKernel.paper if args.paper else SequenceKernel
     return build(**settings, device=args.device, n_jobs=args.jobs, scheduler=args.scheduler)
 

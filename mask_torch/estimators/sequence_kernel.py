@@ -49,6 +49,8 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             while that takes about a second.
         encoder: what turns the input into numbers: "audio", "symbols", "text", an `AudioFrames`,
             `Symbols` or `TextTokens`, or None. "auto" follows the input, but never picks "text".
+        time: "auto" uses the steps' times where the input has them, and "ignore" their order alone.
+        facts: the columns of a `SequenceData`'s metadata that the model may use.
         wild: what to do with a value far outside the usual range: "clip" it, so that a spike stays
             one; "repair" it from its neighbours; or "keep" it.
         standardize: scale each channel, and its differences, over all training steps.
@@ -107,6 +109,8 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         views: str | tuple[str, ...] = "auto",
         step_landmarks: int | str | None = "auto",
         encoder: str | Encoder | None = "auto",
+        time: str = "auto",
+        facts: str | tuple[str, ...] = (),
         wild: str = "clip",
         standardize: bool = True,
         add_difference: bool = True,
@@ -134,13 +138,13 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.device, self.n_jobs, self.progress = device, n_jobs, progress
         self.window, self.n_windows, self.scheduler = window, n_windows, scheduler
         self.views, self.step_landmarks = views, step_landmarks
-        self.encoder, self.wild = encoder, wild
+        self.encoder, self.wild, self.time, self.facts = encoder, wild, time, facts
 
     @classmethod
     def paper(cls, **overrides: Any) -> Self:
         """The settings of Alemohammad et al., with no preparation."""
         plain = dict.fromkeys((*PREPARATION, "multiscale"), False)
-        settings: dict[str, Any] = {**PAPER, **plain, **overrides}
+        settings: dict[str, Any] = {**PAPER, **plain, "time": "ignore", **overrides}
         return cls(**settings)
 
     def fit(self, X: Any, y: Any = None, *, lengths: Any = None) -> Self:

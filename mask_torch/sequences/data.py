@@ -112,6 +112,7 @@ class SequenceData:
 
     def _complete(self) -> None:
         """Give the user's columns the forms that readers give them, and check their sizes."""
+        self.times = index_times(self.sequences) if self.times is None else self.times
         self.sequences = [_as_sequence(item) for item in self.sequences]
         size, first = len(self), next(iter(self.sequences), "")
         self.named_sequences, self.named_channels = self.ids is not None, self.channels is not None
@@ -141,6 +142,31 @@ def texts_of(name: str, values: Any, size: int) -> np.ndarray:
         raise ValueError(f"there are {size} sequences, and {name} has shape {given.shape}")
     texts = [str(value).removesuffix(".0" * isinstance(value, float)) for value in given]
     return np.where(pd.isna(given), "", np.array(texts, dtype=str))
+
+
+def index_times(items: Any) -> list[np.ndarray] | None:
+    """The times in the indices of pandas sequences, with NaN for those that have none.
+
+    Dates, durations, floats and named whole numbers are times. Other indices only count rows.
+    """
+    is_listed = isinstance(items, list | tuple) or getattr(items, "ndim", 0) == 1
+    if not is_listed or not hasattr(next(iter(items), None), "iloc"):
+        return None
+    times = [_index_times(item) if hasattr(item, "iloc") else None for item in items]
+    if all(own is None for own in times):
+        return None
+    pairs = zip(times, items, strict=True)
+    return [np.full(len(item), np.nan) if own is None else own for own, item in pairs]
+
+
+def _index_times(frame: Any) -> np.ndarray | None:
+    index = frame.index.get_level_values(-1)
+    if str(index.dtype).startswith("period"):
+        index = index.to_timestamp()
+    if index.dtype.kind in "mM":
+        return index.values  # in UTC, if it has a zone
+    is_time = index.dtype.kind == "f" or (index.dtype.kind in "iu" and index.name is not None)
+    return np.asarray(index) if is_time else None
 
 
 def _as_sequence(item: Any) -> Any:

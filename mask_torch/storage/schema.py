@@ -22,11 +22,13 @@ from mask_torch.estimators.tsne import RNTKTSNE
 from mask_torch.kernel.features import StepFeatures
 from mask_torch.kernel.module import RNTK, settings_of
 from mask_torch.sequences.padding import Padding
+from mask_torch.sequences.times import Clock
 from mask_torch.solvers.isomap import Scaling
 from mask_torch.solvers.moments import Moments
 from mask_torch.solvers.rows import Rows
 from mask_torch.solvers.streaming import History
 from mask_torch.views.cleaning import Cleaning
+from mask_torch.views.fact_encoder import FactEncoder
 from mask_torch.views.features import FeatureKernel
 from mask_torch.views.level import StepView
 from mask_torch.views.match import Matched
@@ -34,6 +36,7 @@ from mask_torch.views.mean import MeanView
 from mask_torch.views.pairs import PairKernel
 from mask_torch.views.patch import PatchView
 from mask_torch.views.position import PlaceView
+from mask_torch.views.scores import NormalScores
 from mask_torch.views.terms import Exact, Landmarked
 from mask_torch.views.windows import Windowed
 
@@ -86,6 +89,9 @@ PARTS = {
     "intake": _part(Intake, "encoder channel_names cleaning padding"),
     "padding": _part(Padding, "step width"),
     "cleaning": _part(Cleaning, "fill low high constant"),
+    "clock": _part(Clock, "rate fastest slowest in_seconds working_days"),
+    "normal scores": _part(NormalScores, "knots scores"),
+    "fact encoder": _part(FactEncoder, "names categories scores owners levels offset gain"),
     "exact kernel": _part(PairKernel, "cleaning terms weights precision anchors offset"),
     "feature kernel": _part(FeatureKernel, "cleaning terms weights precision mean softening"),
     "network": Layout(RNTK, {"settings": settings_of}, lambda settings: RNTK(**settings)),

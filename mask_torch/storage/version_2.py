@@ -56,7 +56,12 @@ def _history(record: Record) -> Record:
     return record | {"moments": {"type": "dict", "items": folds}, "dealt": []}
 
 
+def _kernel(record: Record) -> Record:
+    return record | {"parameters": record["parameters"] | {"time": "ignore"}}
+
+
 CHANGES: dict[str, Callable[[Record], Record]] = {
+    "kernel": _kernel,
     "cleaning": _with(constant=None),
     "class scores": _with(corrects_drift=False),
     "process": _with(gains=None, novelty=None),

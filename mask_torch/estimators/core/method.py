@@ -164,7 +164,7 @@ def _default_parameters(model: KernelMethod) -> Parameters:
     """Those of `kernel=None`. A model that was saved under other defaults keeps them."""
     given = parameters_of(None)
     if model.kernel is None and hasattr(model, "kernel_"):
-        given["wild"] = model.kernel_.wild
+        given["wild"], given["time"] = model.kernel_.wild, model.kernel_.time
     return given
 
 

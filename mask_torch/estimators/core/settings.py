@@ -10,6 +10,8 @@ from mask_torch.estimators.core.reading import Reading
 from mask_torch.kernel.module import RNTK
 from mask_torch.kernel.settings import SIGMAS
 from mask_torch.runtime import Runtime
+from mask_torch.sequences.times import TIME_MODES
+from mask_torch.views.fact_encoder import checked_facts
 from mask_torch.views.families import checked_views
 from mask_torch.views.fitting import Settings
 from mask_torch.views.survey import Preparation
@@ -42,6 +44,9 @@ def checked_settings(given: Parameters) -> Settings:
         raise ValueError(f"dtype must be 'float32' or 'float64'; got {given['dtype']!r}")
     step_landmarks = check_auto_count("step_landmarks", given["step_landmarks"])
     preparation = Preparation(standardize, difference, time, bool(multiscale))
+    check_choice("time", given["time"], TIME_MODES)
+    if checked_facts(given["facts"]) and not normalize:
+        raise ValueError("facts add views, and only normalised ones mix: set normalize=True")
     check_flag("certify", given["certify"])
     network["normalize"] = normalize
     settings = Settings(network, dtype, views, step_landmarks, preparation)
