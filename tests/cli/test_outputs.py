@@ -56,7 +56,7 @@ def test_pieces_say_where_they_were_cut():
 )
 def test_even_one_piece_has_its_times(times, start, end):
     piece = SequenceData([np.ones((2, 1))], ["a@0"], None, ["x"], groups=["a"], times=[times])
-    write_table("out.csv", piece, {"cluster": [0]})
+    write_table("out.csv", piece, {"cluster": [0]}, all_facts=True)
     assert rows() == [{"id": "a@0", "cluster": "0", "group": "a", "start": start, "end": end}]
 
 

@@ -133,3 +133,10 @@ def test_a_column_that_names_people_or_machines_is_the_group(columns, options, g
     data = mt.from_frame(table.assign(x=np.random.default_rng(0).normal(size=48)), **options)
     assert (data.groups is not None and same_partition(data.groups, PEOPLE)) == grouped
     assert any('--group ""' in note for note in data.notes) == grouped
+
+
+@pytest.mark.filterwarnings("ignore:separate sequences share an id")
+def test_a_person_who_is_the_id_of_several_rows_is_their_group():
+    steps = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 8))).add_prefix("t")
+    data = mt.from_frame(steps.assign(subject=PEOPLE, label=PEOPLE % 2), layout="wide")
+    assert same_partition(data.groups, PEOPLE)

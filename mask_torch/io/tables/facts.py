@@ -49,7 +49,7 @@ def add_facts(
     names = table.names
     data.metadata = {names[j] or f"column{j + 1}": column(j, "values") for j in roles.metadata}
     for j in roles.people:
-        if j != roles.label and roles.id != [j]:
+        if j != roles.label and (roles.id != [j] or len(set(ids)) < len(ids)):
             with suppress(MisfitError):  # it changes within a sequence, so it is no group
                 data.metadata[names[j]] = column(j, "values")
 
