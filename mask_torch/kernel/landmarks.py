@@ -12,7 +12,7 @@ landmark. A network without memory also has *peaks*: the largest k(t, j) along t
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -55,6 +55,8 @@ class Landmarks:
         if _is_fused(network, steps.values):
             self.loop = backends.load("numba").LandmarkLoop(self.steps.values, network.cell.ntk)
         self._whitening: Whitening | None = None
+        self._is_fixed = not backends.is_differentiated(self.steps.values)
+        self._sigmas = _tame_sigmas(network) if self.loop is not None else None
 
     def __len__(self) -> int:
         return self.steps.values.shape[0]
@@ -66,11 +68,19 @@ class Landmarks:
             # What is made in inference mode could not serve a later backward pass.
             with torch.inference_mode(False):
                 gram = finish.check_finite(self._gram(), normalized=True)
-                self._whitening = Whitening(gram, self._jitter)
+                self._whitening = Whitening(gram, self._jitter, fused=self.loop is not None)
         return self._whitening
 
     def respond(self, x: Ragged) -> "Response":
-        return Response(self, *step_features(self.network, x, self.steps.values.dtype))
+        network, dtype = self.network, self.steps.values.dtype
+        recorded = not self._is_fixed or backends.is_differentiated(x.values)
+        if (
+            self._sigmas
+            and not recorded
+            and (fused := _fused_steps(network, self._sigmas, x, dtype))
+        ):
+            return Response(self, x.with_values(fused[0]), fused[1], recorded)
+        return Response(self, *step_features(network, x, dtype), recorded)
 
     def _gram(self) -> Tensor:
         """The kernel (M, M) between the landmarks."""
@@ -82,21 +92,16 @@ class Landmarks:
             "Take fewer steps, or shorter pieces.",
             like.device,
         )
-        recorded = backends.is_differentiated(like)
-        if self.loop is not None and (self.loop.has_peaks or not recorded):
-            gram = Response(self, Ragged(like, np.ones(len(like), np.int64)), like).sums
+        recorded = not self._is_fixed
+        if self.loop is not None and (not recorded or _has_fused_gradients(self.loop, steps)):
+            gram = Response(self, Ragged(like, np.ones(len(like), np.int64)), like, recorded).sums
         elif not recorded and backends.choose(self.network.backend, like.device, cell) == "torch":
             gram, omega = like.new_empty(len(like), len(like)), like[..., 0].T
             for rows, cells in landmark_cells(steps, like, cell):
                 at = steps.index(rows)
                 gram[at] = (cells * omega[:, at, None] * omega[:, None]).sum(0)
         else:
-            # A landmark is the last step of a prefix of its piece, so its row is that prefix's
-            # sums. One sweep could give every row, but autograd would then keep every cell.
-            prefixes = steps.windows(np.repeat(steps.starts, steps.lengths), depths)
-            is_last = prefixes.index(prefixes.positions() + 1 == np.repeat(depths, depths))
-            prefixes = with_omega(prefixes, prefixes.values[..., :1] * is_last[:, None, None])
-            gram = Response(self, prefixes, like).sums
+            gram = Response(self, _prefixes(steps), like, recorded).sums
         return (gram + gram.T) / 2
 
 
@@ -108,14 +113,14 @@ class Response:
         scale: (N,), which counts as a constant.
     """
 
-    def __init__(self, landmarks: Landmarks, steps: Ragged, scale: Tensor) -> None:
+    def __init__(self, landmarks: Landmarks, steps: Ragged, scale: Tensor, recorded: bool) -> None:
+        """`recorded` says whether a derivative may be taken."""
         self.landmarks, self._steps, self.scale = landmarks, steps, scale
         self._peaks: Tensor | None = None
         y, loop, (_, cell, *_, backend) = landmarks.steps, landmarks.loop, landmarks.network
-        recorded = backends.is_differentiated(steps.values, y.values)
         if loop is not None and not recorded:
             sums, self._peaks = loop.sums(steps)
-        elif loop is not None and loop.has_peaks and _is_plain(steps.values):
+        elif loop is not None and _has_fused_gradients(loop, steps):
             sums, self._peaks = self._with_fused_gradients(loop)
         elif not recorded and backends.choose(backend, y.values.device, cell) == "triton":
             sums, self._peaks = backends.load("triton").step_sums(steps, y, cell)
@@ -157,15 +162,16 @@ class Response:
         x, y, cell = self._steps, self.landmarks.steps, self.landmarks.network.cell
         sums, peaks = loop.sums(x)
         fixed, both = x.with_values(x.values.detach()), y.values.requires_grad
-        lengths = x.lengths, y.lengths
+        lengths, columns, is_gram = x.lengths, y.lengths, x.values is y.values
 
         def backward(weights: Tensor, claims: Tensor) -> tuple[Tensor, Tensor]:
             return loop.gradients(fixed, weights[:, 0], claims[:, 0], peaks[:, 0], both)
 
-        def definition(*values: Tensor) -> tuple[Tensor, Tensor]:
-            left, right = map(Ragged, values, lengths)
-            sums = backends.torch_ops.forward(left, right, "steps", cell)
-            return sums, peak_cells(left, right.values, cell)[:, None]
+        def definition(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+            steps = Ragged(left, lengths)
+            whole = _prefixes(Ragged(left, columns)) if is_gram else steps
+            sums = backends.torch_ops.forward(whole, Ragged(right, columns), "steps", cell)
+            return sums, peak_cells(steps, right, cell)[:, None] if loop.has_peaks else sums * 0
 
         return Fused((sums, peaks), backward, definition).attached(x.values, y.values)
 
@@ -178,11 +184,8 @@ def step_features(network: Network, x: Ragged, dtype: torch.dtype) -> tuple[Ragg
         return steps.features.values, steps.log_scale.exp2()
 
     x_with, fused = Ragged(x.values.detach(), x.lengths, x.known_grid).with_values, None
-    if _is_fused(network, x.values) and not (network.bidirectional or network.readout == "last"):
-        sigmas = network.sigma_values()
-        if sigmas[0] < math.sqrt(2) and sigmas[2] > 1e-100:
-            loops = backends.load("numba").steps
-            fused = loops.step_features(x, sigmas, network.readout == "mean", dtype)
+    if _is_fused(network, x.values) and (sigmas := _tame_sigmas(network)):
+        fused = _fused_steps(network, sigmas, x, dtype)
     if fused is None:
         features, scale = in_torch_ops(x.values, *network.sigmas)
         return x_with(features), scale
@@ -191,7 +194,7 @@ def step_features(network: Network, x: Ragged, dtype: torch.dtype) -> tuple[Ragg
         return x_with(features), scale
 
     def backward(weights: Tensor) -> tuple[Tensor, Tensor]:
-        return loops.gradients(weights, x_with(features), roots, sigmas)
+        return backends.load("numba").steps.gradients(weights, x_with(features), roots, sigmas)
 
     def definition(values: Tensor, sigmas: Tensor) -> tuple[Tensor]:
         own, own_scale = in_torch_ops(values, *sigmas)
@@ -200,6 +203,25 @@ def step_features(network: Network, x: Ragged, dtype: torch.dtype) -> tuple[Ragg
 
     inputs = x.values.double(), torch.stack(network.sigmas_on(x.values.device))
     return x_with(Fused((features,), backward, definition).attached(*inputs)[0]), scale
+
+
+def _prefixes(steps: Ragged) -> Ragged:
+    """A sequence for each step: all the steps up to it, of which it alone has a weight."""
+    depths = steps.positions() + 1
+    prefixes = steps.windows(np.repeat(steps.starts, steps.lengths), depths)
+    is_last = prefixes.index(prefixes.positions() + 1 == np.repeat(depths, depths))
+    return with_omega(prefixes, prefixes.values[..., :1] * is_last[:, None, None])
+
+
+def _tame_sigmas(network: Network) -> tuple[float, ...] | None:
+    """The four sigmas, if the fused step features cover the network."""
+    sigmas = network.sigma_values()
+    tame = sigmas[0] < math.sqrt(2) and sigmas[2] > 1e-100
+    return sigmas if tame and not (network.bidirectional or network.readout == "last") else None
+
+
+def _fused_steps(network: Network, sigmas: Any, x: Ragged, dtype: torch.dtype) -> Any:
+    return backends.load("numba").steps.step_features(x, sigmas, network.readout == "mean", dtype)
 
 
 def landmark_cells(x: Ragged, y: Tensor, cell: Cell) -> Iterator[tuple[np.ndarray, Tensor]]:
@@ -261,6 +283,6 @@ def _is_fused(network: Network, values: Tensor) -> bool:
     return backends.choose(network.backend, values.device, network.cell) == "numba"
 
 
-def _is_plain(features: Tensor) -> bool:
-    """Whether step features have one direction, and only autograd differentiates them."""
-    return features.shape[1] == 1 and not backends.is_transformed(features)
+def _has_fused_gradients(loop: "LandmarkLoop", steps: Ragged) -> bool:
+    plain = steps.values.shape[1] == 1 and not backends.is_transformed(steps.values)
+    return plain and loop.fits_a_tape(steps)

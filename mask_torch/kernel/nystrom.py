@@ -4,16 +4,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mask_torch.kernel.backends import is_differentiated
+from mask_torch.kernel.backends import is_differentiated, load
 from mask_torch.sequences.ragged import is_vmapped
 
-_BLOCK = 128  # columns of a triangular matrix that are multiplied together
+_BLOCK = 128  # columns of a triangular matrix that are inverted together
 
 
 class Whitening:
     """c -> L^-1 (c / norms), where L L' is the landmarks' normalised kernel with a jitter."""
 
-    def __init__(self, gram: Tensor, jitter: float) -> None:
+    def __init__(self, gram: Tensor, jitter: float, fused: bool) -> None:
         # Less jitter would be lost in the diagonal, and leave a factor made of rounding errors.
         jitter, wide = max(jitter, 16 * torch.finfo(gram.dtype).eps), gram.double()
         scale = wide.diagonal().masked_fill(wide.diagonal() == 0, 1).rsqrt()
@@ -21,16 +21,17 @@ class Whitening:
         # A matrix without gradients is kept, and a product with the inverse is then the faster.
         self._is_inverse = not is_differentiated(gram)
         self._upper = (_inverse(factor.mT) if self._is_inverse else factor.mT).to(gram.dtype)
+        self._product = None
+        if fused and self._is_inverse:
+            self._product = load("numba").TriangularProduct(self._upper)
 
     def __call__(self, sums: Tensor) -> Tensor:
         """The features (N, M) of sums (N, M)."""
-        matrix = self._upper
         if not self._is_inverse:
-            return torch.linalg.solve_triangular(matrix, sums, upper=True, left=False)
-        if not sums.is_cpu or len(sums) < 32 or is_differentiated(sums):
-            return sums @ matrix
-        ends = range(_BLOCK, len(matrix) + _BLOCK, _BLOCK)
-        return torch.cat([sums[:, :end] @ matrix[:end, end - _BLOCK : end] for end in ends], dim=1)
+            return torch.linalg.solve_triangular(self._upper, sums, upper=True, left=False)
+        if self._product is None or is_differentiated(sums):
+            return sums @ self._upper
+        return self._product(sums)
 
     def pulled_back(self, weights: Tensor) -> Tensor:
         """From weights (N, M) on the features to those on the sums."""

@@ -41,9 +41,14 @@ def tail(bits: int) -> tuple[float, ...]:
 
     There e = 1 - |c|, and the second term is (sin(alpha) - 2 alpha cos(alpha)) / pi.
     """
-    e = Polynomial([0, 1])
-    series = -e * Polynomial(_BEND) - (1 - e) * Polynomial(_ANGLE)
-    return _economised(list(series.coef[: len(_ANGLE)]), 6 if bits == 32 else 16)
+    return _economised(_tail_series(), 6 if bits == 32 else 16)
+
+
+@cache
+def tail_slope(bits: int) -> tuple[float, ...]:
+    """The derivative of sqrt(e) tail(e), times sqrt(e)."""
+    series = [(k + 0.5) * term for k, term in enumerate(_tail_series())]
+    return _economised(series, 6 if bits == 32 else 17)
 
 
 @cache
@@ -52,6 +57,11 @@ def angle_per_sine(bits: int) -> tuple[float, ...]:
     series = [2**k / (2 * k + 1) / math.comb(2 * k, k) / math.pi for k in range(len(_ANGLE))]
     short = Polynomial(_economised(series, 7 if bits == 32 else 17))
     return tuple(map(float, short(Polynomial([1, -1])).coef))
+
+
+def _tail_series() -> list[float]:
+    e = Polynomial([0, 1])
+    return list((-e * Polynomial(_BEND) - (1 - e) * Polynomial(_ANGLE)).coef[: len(_ANGLE)])
 
 
 def _economised(series: list[float], degree: int) -> tuple[float, ...]:

@@ -130,10 +130,10 @@ class Ragged:
 
     def __getitem__(self, which: slice | np.ndarray) -> "Ragged":
         """Some of the sequences. Consecutive ones share their memory with the whole."""
+        if isinstance(which, slice) and which == slice(0, len(self)):
+            return self
         starts, lengths = self.starts[which], self.lengths[which]
         if isinstance(which, slice) and which.step is None and len(starts):
-            if len(starts) == len(self):
-                return self
             return Ragged(self.values[starts[0] : starts[-1] + lengths[-1]], lengths)
         return self.windows(starts, lengths)
 

@@ -17,7 +17,7 @@ from mask_torch.views.part import Part
 
 Result = TypeVar("Result")
 
-_FLAT = 1e-6  # a sequence that varies by less than this many units is not magnified further
+FLAT = 1e-6  # a sequence that varies by less than this many units is not magnified further
 _BATCH_STEPS = 2**15  # of one channel: the views' arrays then stay in a cache
 _BATCH_SEQUENCES = 512
 
@@ -42,7 +42,7 @@ class Batch:
             plain = not backends.is_differentiated(values) and backends.fused_cpu_works()
             self.loops = import_module("mask_torch.views.loops") if plain else None
         if self.loops:
-            self.centred, self.means = self.loops.centred(values, x.lengths)
+            self.centred, self.means = self.loops.centred(values.detach(), x.lengths)
         else:
             first = values[self.grid.starts]
             changes = values - self.grid.each(first)  # so that a constant becomes exactly 0
@@ -65,11 +65,8 @@ class Batch:
 
     def amplitudes(self, unit: Tensor) -> Tensor:
         """Each sequence's root mean square around its own mean, in the channels' units, (N, 1)."""
-        if self.loops:
-            squares = self.loops.mean_squares(self.centred, self.grid.lengths, unit)
-        else:
-            squares = self.grid.means((self.centred / unit).square().mean(dim=1, keepdim=True))
-        return (squares + _FLAT**2).sqrt()
+        squares = self.grid.means((self.centred / unit).square().mean(dim=1, keepdim=True))
+        return (squares + FLAT**2).sqrt()
 
     def resampled(self, new: Grid) -> tuple[Tensor, Grid]:
         """The centred values, averaged over equal spans. A step on an edge is shared."""
@@ -119,13 +116,13 @@ def places(lengths: np.ndarray) -> np.ndarray:
     return np.arange(lengths.sum(), dtype=np.int64) - starts.repeat(lengths)
 
 
-def over_slices(function: Callable[[slice], Result], x: Ragged) -> list[Result]:
-    """`function` of consecutive parts of x, on the CPU's threads. The parts depend on x alone.
+def over_slices(function: Callable[[slice], Result], x: Ragged, hands: int = 8) -> list[Result]:
+    """`function` of consecutive parts of x, on the CPU's threads. Another device takes x whole.
 
-    There must be no gradients to record. Another device takes x whole.
+    The parts can be dealt evenly to so many `hands`. There must be no gradients to record.
     """
     if not x.values.is_cpu:
         return [function(slice(0, len(x)))]
-    steps = _BATCH_STEPS * 8 // (7 + x.values.shape[1])
-    steps = min(steps, max(steps // 8, x.values.shape[0] // 8))
+    most, size = _BATCH_STEPS * 8 // (7 + x.values.shape[1]), x.values.shape[0]
+    steps = max(most // 8, -(-size // (hands * -(-size // (hands * most)))))
     return in_threads(function, [slice(0, 1)] if len(x) == 1 else x.chunks(steps, _BATCH_SEQUENCES))

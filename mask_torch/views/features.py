@@ -8,6 +8,7 @@ and a sequence's features are (u / |u|, 1) / sqrt(2). Without a centre they are 
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from torch.nn.functional import threshold
 
 from mask_torch.kernel import finish
 from mask_torch.kernel.settings import Pairing
+from mask_torch.resources import thread_count
 from mask_torch.sequences.ragged import Ragged, to_host
 from mask_torch.views.attribution import on_input
 from mask_torch.views.batch import Batch, over_slices
@@ -28,7 +30,7 @@ _DIRECTIONS = 512  # rows of features at a time
 
 
 class _Centre(NamedTuple):
-    roots: tuple[Tensor, ...]  # of the terms' weights
+    roots: Tensor  # of the terms' weights
     shift: Tensor | None  # what is subtracted from their features
 
 
@@ -64,18 +66,16 @@ class FeatureKernel(MultiViewKernel):
         if columns is not None:
             return super().project(x, columns, weights, precision)
         x, precision = x.to(self.weights.device), precision or self.dtype
-        centre = self._centre(precision)
+        centre, times = self._centre(precision), _times(weights, precision)
 
         def of_batch(rows: slice) -> Tensor:
-            features = self._features(self.batch(x[rows], precision), centre)
-            return features if weights is None else _times(features, weights)
+            return times(self._features(self.batch(x[rows], precision), centre))
 
-        if self.is_recorded(x):
+        if self.is_recorded(x.values):
             return of_batch(slice(0, len(x)))
-        if len(x) > 1:  # once here, or each thread would do it
-            for term in self.terms:
-                term.prepare(precision)
-        parts = over_slices(of_batch, x)
+        # Once here, or each thread would do it.
+        self.kept(precision, lambda: [term.prepare(precision) for term in self.terms])
+        parts = over_slices(of_batch, x, thread_count())
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
     def shares(
@@ -89,7 +89,7 @@ class FeatureKernel(MultiViewKernel):
             batch = self.batch(x[rows])
             joint, factor = self._joint(batch, self._centre(self.dtype))
             if outputs is None:
-                chosen = (_times(joint, weights) * factor + constants).argmax(dim=1)
+                chosen = (joint.double() @ weights.double() * factor + constants).argmax(dim=1)
             else:
                 chosen = outputs[rows]
             along = weights.T[chosen].double() * factor
@@ -134,8 +134,8 @@ class FeatureKernel(MultiViewKernel):
             gains, mean = self.gains(), self.mean
             weights = self.weights if gains is None else self.weights * gains
             if mean is None:
-                return _Centre((weights / weights.sum()).sqrt().unbind(), None)
-            roots = weights.sqrt().unbind()
+                return _Centre((weights / weights.sum()).sqrt(), None)
+            roots = weights.sqrt()
             if self.anchors is not None:
                 anchors = self.batch(self.anchors.ragged(), precision)
                 mean = self._joint(anchors, _Centre(roots, None))[0].mean(dim=0)
@@ -145,6 +145,9 @@ class FeatureKernel(MultiViewKernel):
         return self.kept(("centre", precision), measure)
 
     def _features(self, batch: Batch, centre: _Centre) -> Tensor:
+        if batch.loops and centre.shift is not None and not self.is_recorded(batch.values):
+            blocks = [term.unscaled(batch)[0] for term in self.terms]
+            return batch.loops.centred_features(blocks, centre.roots, centre.shift)
         joint, factor = self._joint(batch, centre)
         features = (joint * factor).to(batch.precision)
         if self.mean is not None:
@@ -154,9 +157,15 @@ class FeatureKernel(MultiViewKernel):
         return features
 
 
-def _times(features: Tensor, weights: Tensor) -> Tensor:
-    dtype = torch.promote_types(features.dtype, weights.dtype)
-    return features.to(dtype) @ weights.to(dtype)
+def _times(weights: Tensor | None, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+    """A product with any weights in the features' dtype, whose range the weights may exceed."""
+    if weights is None:
+        return lambda features: features
+    sizes = (
+        weights.detach().abs().T.contiguous().amax(dim=1).clamp_min(torch.finfo(weights.dtype).tiny)
+    )
+    scaled = (weights / sizes).to(dtype)
+    return lambda features: (features @ scaled) * sizes
 
 
 def _unit(features: Tensor) -> Tensor:

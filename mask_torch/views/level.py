@@ -37,10 +37,10 @@ class StepView(View):
 
     def forward(self, batch: Batch) -> Ragged:
         values, grid = batch.pooled(self.scale)
-        shift, gains = self._affine(batch)
         clock = self.gain * math.sqrt(3 * values.shape[1]) * self.time
         if batch.loops:
-            return grid.ragged(batch.loops.levels(values, grid.lengths, shift, gains, clock))
+            return grid.ragged(batch.loops.levels(self, batch, clock))
+        shift, gains = self._affine(batch)
         columns = [values + grid.each(shift)]
         if self.difference:
             columns.append(values.diff(dim=0, prepend=values[:1]) * (grid.positions > 0)[:, None])

@@ -34,12 +34,15 @@ class Matched(Layered):
 
     def _unscaled(self, batch: Batch) -> tuple[Tensor, Tensor]:
         peaks = self._response(batch).peaks
-        scores = (peaks - self.offset.to(peaks.dtype)).div_(self.spread.to(peaks.dtype))
-        return pad(scores, (0, 1), value=1), peaks.new_ones(len(peaks))
+        gains, shift = self.kept(peaks.dtype, lambda: self._affine(peaks.dtype))
+        return pad(torch.addcmul(shift, peaks, gains), (0, 1), value=1), peaks.new_ones(len(peaks))
+
+    def _affine(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        return (1 / self.spread).to(dtype), (-self.offset / self.spread).to(dtype)
 
     def _shares(self, batch: Batch, weights: Tensor) -> Tensor:
         """A feature belongs to the step that reaches its peak, and the constant to all alike."""
-        response, amounts = self._response(batch), weights * self._scaled(batch)[0]
+        response, amounts = self._response(batch), weights * self.unscaled(batch)[0]
         peaks, grid = response.peaks, batch.grid.derived(self.view.lengths)
         factors = torch.where(peaks.abs() > 1e-6, amounts[:, :-1] / peaks, 0)
         rest = amounts.sum(dim=1) - (factors * peaks).sum(dim=1)

@@ -263,11 +263,10 @@ class MultiViewKernel(Callee):
         gains = log_gains.double().exp()
         return torch.stack([gains[self.families.index(term.family)] for term in self.terms])
 
-    def is_recorded(self, x: Ragged) -> bool:
-        """Whether a derivative may be taken of a result for x."""
-        return backends.is_differentiated(
-            x.values, *(() if self.frozen is not None else self.parameters())
-        )
+    def is_recorded(self, values: Tensor) -> bool:
+        """Whether a derivative may be taken of a result for these values."""
+        learns = self.kept("learns", lambda: backends.is_differentiated(*self.parameters()))
+        return learns or backends.is_differentiated(values)
 
     def freeze(self, backend: str) -> Self:
         """Promise that nothing will change, so that what is prepared once is kept unchecked."""

@@ -166,7 +166,7 @@ class PairKernel(MultiViewKernel):
         def encode() -> tuple[Codes, Tensor]:
             assert self.anchors is not None and self.offset is not None
             codes = self.encode_terms(self.anchors.ragged(), precision)
-            if self.frozen is None and any(map(_is_learned, self.modules())):
+            if any(map(_is_learned, self.modules())):
                 return codes, SOFTENING - self._total_gap(codes, codes, "symmetric").mean()
             return codes, self.offset
 

@@ -150,7 +150,17 @@ def _run(module: Callee, job: str, channels_first: bool, inputs: dict[str, Any])
     if (host := computing_device(device)) != device:
         module = _built(module.blueprint, [tensor.to(host) for tensor in _tensors(module)])
     with torch.autocast(host.type, enabled=False):
-        return delivered(module.run(job, channels_first, **inputs), device)
+        return delivered(_frozen_twin(module, {}).run(job, channels_first, **inputs), device)
+
+
+def _frozen_twin(module: Any, twins: dict[nn.Module, Any]) -> Any:
+    """A module on the same tensors, which for the length of one call prepares each thing once."""
+    if module not in twins:
+        twins[module] = twin = type(module).__new__(type(module))
+        children = vars(module)["_modules"].items()
+        children = {name: _frozen_twin(child, twins) for name, child in children}
+        vars(twin).update(vars(module), frozen=Cache(), _modules=children)
+    return twins[module]
 
 
 def _tensors(module: nn.Module) -> list[Tensor]:

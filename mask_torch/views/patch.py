@@ -39,10 +39,8 @@ class PatchView(View):
     def forward(self, batch: Batch) -> Ragged:
         values, source = batch.pooled(self.pooling)
         grid = source if self.stride == 1 else source.derived(self._strided)
-        if batch.loops:
-            steps = batch.loops.patches(values, source.lengths, self, grid.size, batch.precision)
-            if steps is not None:
-                return grid.ragged(steps)
+        if batch.loops and (fused := batch.loops.patches(self, batch, grid.size)) is not None:
+            return grid.ragged(fused)
         assert self.whitening is not None
         steps = self._patches(values, source, grid).flatten(1) @ self.whitening.double()
         if self.floor is not None:

@@ -121,7 +121,7 @@ class Explicit(Term):
         return self._shares(batch, directions * self._scaled(batch)[1][:, None])
 
     def encode(self, batch: Batch) -> Tensor:
-        features = self._scaled(batch)[0].double()
+        features = self.unscaled(batch)[0].double()
         if self.network.normalize:  # to the last digit, so that duplicates are at distance 0
             return features * finish.inverse_norms(features)[:, None]
         return features * self._scaled(batch)[1][:, None]
@@ -140,12 +140,13 @@ class Explicit(Term):
     def pair_cells(self, x_lengths: np.ndarray, y_lengths: np.ndarray) -> float:
         return len(x_lengths) * len(y_lengths) * self.width / _PRODUCTS_A_CELL
 
-    def _scaled(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        def compute() -> tuple[Tensor, Tensor]:
-            unscaled, scale = self._unscaled(batch)
-            return unscaled, finish.inverse_norms(unscaled) if self.network.normalize else scale
+    def unscaled(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        return batch.shared(self, lambda: self._unscaled(batch))
 
-        return batch.shared(self, compute)
+    def _scaled(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The unscaled features, and the factors (N,) that make them the features."""
+        unscaled, scale = self.unscaled(batch)
+        return unscaled, finish.inverse_norms(unscaled) if self.network.normalize else scale
 
 
 class Layered(Explicit):

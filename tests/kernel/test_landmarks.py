@@ -123,17 +123,18 @@ def test_a_share_is_the_weighted_row_of_cells(backend):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-4), (torch.float64, 1e-7)])
 @pytest.mark.parametrize("near", [False, True])
-def test_the_fused_gradients_without_memory(dtype, tolerance, near, monkeypatch):
+@each({"sigma_w": 0}, {}, {"kind": "nngp"})
+def test_the_fused_gradients(dtype, tolerance, near, settings, monkeypatch):
     monkeypatch.setattr(landmarks, "_TASK_CELLS", 1_000)
-    X, pieces, results = sequences([21, 1, 8, 3], 3), sequences([40], 3, seed=1), []
+    X, pieces, results = sequences([75, 1, 8, 3], 3), sequences([30, 10], 3, seed=1), []
     if near:
         X[0] = torch.cat([pieces[0][:5], pieces[0][5:9] + 0.01 * X[0][:4]])
     for backend, precision in [("numba", dtype), ("torch", torch.float64)]:
-        kernel, inputs = RNTK(0, backend=backend, normalize=True), leaves(X)
+        kernel, inputs = RNTK(**settings, backend=backend, normalize=True), leaves(X)
         learn_sigmas(kernel)
         layer = StepFeatures(kernel, pieces, learnable=True).double()
         response = layer.landmarks(precision).respond(as_ragged(inputs))
-        both = torch.cat([whole(response), response.peaks])
+        both = torch.cat([whole(response), response.peaks][: 1 + ("sigma_w" in settings)])
         results.append(gradients(both, [*inputs, *layer.parameters()]))
     assert_near(*results, tolerance)
 
@@ -141,4 +142,15 @@ def test_the_fused_gradients_without_memory(dtype, tolerance, near, monkeypatch)
 @each({}, {"sigma_w": 0})
 def test_second_derivatives_go_through_the_torch_ops(settings):
     layer = StepFeatures(RNTK(**settings), sequences([2], seed=1))
-    assert gradgradcheck(lambda x: layer([x]), leaves(sequences([3])), fast_mode=True)
+
+    def features(x, pieces):
+        return torch.func.functional_call(layer, {"pieces": pieces}, ([x],))
+
+    assert gradgradcheck(features, leaves([*sequences([3]), layer.pieces]), fast_mode=True)
+
+
+def test_a_sequence_too_long_for_the_tape_gets_the_same_gradients(monkeypatch):
+    layer, X = StepFeatures(RNTK(), sequences([4, 3], seed=1), True), leaves(sequences([9, 2]))
+    expected = gradients(layer(X), [*X, layer.pieces])
+    monkeypatch.setattr(landmarks, "_TAPE_CELLS", 0)
+    assert_near(gradients(layer(X), [*X, layer.pieces]), expected, 1e-8)

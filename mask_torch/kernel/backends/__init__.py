@@ -31,6 +31,7 @@ from mask_torch.sequences.ragged import Ragged
 _MODULES = {"torch": "torch_ops", "numba": "fused_cpu", "triton": "fused_gpu"}
 
 
+@cache
 def load(name: str) -> ModuleType:
     return import_module(f"{__name__}.{_MODULES[name]}")
 
@@ -154,10 +155,15 @@ def is_differentiated(*values: float | Tensor) -> bool:
     if torch._C._are_functorch_transforms_active():
         return True
     recording = torch.is_grad_enabled()
-    tensors = (value for value in values if isinstance(value, Tensor))
-    return any((recording and each.requires_grad) or is_transformed(each) for each in tensors)
+    for value in values:
+        if isinstance(value, Tensor) and ((recording and value.requires_grad) or _is_dual(value)):
+            return True
+    return False
 
 
 def is_transformed(values: Tensor) -> bool:
-    active = torch._C._are_functorch_transforms_active()
-    return active or forward_ad.unpack_dual(values).tangent is not None
+    return torch._C._are_functorch_transforms_active() or _is_dual(values)
+
+
+def _is_dual(values: Tensor) -> bool:
+    return forward_ad.unpack_dual(values).tangent is not None

@@ -13,10 +13,11 @@ from mask_torch.kernel.backends.fused_cpu.memory import MOST_ROWS, tile_workspac
 from mask_torch.kernel.backends.fused_cpu.plan import RUN, STRIP, Plan, Side, Work
 from mask_torch.kernel.backends.fused_cpu.schedule import Task, prefers_swap, run, tasks
 from mask_torch.kernel.backends.fused_cpu.simd import LANES
+from mask_torch.kernel.backends.fused_cpu.triangular import TriangularProduct
 from mask_torch.kernel.settings import Cell, Pairing
 from mask_torch.sequences.ragged import Ragged
 
-__all__ = ["LandmarkLoop", "backward", "forward", "steps"]
+__all__ = ["LandmarkLoop", "TriangularProduct", "backward", "forward", "steps"]
 
 WIDE = 32  # from this many features on, products of channels beat their differences
 _CHAIN = 128  # steps of short sequences that share a lane

@@ -42,7 +42,8 @@ SLACK = 64  # steps for which the state can move back, before it is copied forwa
 
 _per_sine = polynomial(polynomials.angle_per_sine)
 _tail = polynomial(polynomials.tail)
-_floor = polynomial(lambda bits: (polynomials.FLOOR[bits],))
+_tail_slope = polynomial(polynomials.tail_slope)
+_floor = polynomial(lambda bits: (math.sqrt(polynomials.FLOOR[bits]),))
 
 
 class Panel(NamedTuple):
@@ -89,6 +90,24 @@ def fill_products(
 
 
 @inlined
+def next_strip(x: np.ndarray, t: int, top: int, y: Panel, tiles: np.ndarray) -> int:
+    """The first step of the strip that holds step t. A new strip gets its products."""
+    if t < top + STRIP:
+        return top
+    top = min(t, len(x) - STRIP)
+    fill_products(x, top, y.blocks, 2, tiles)
+    return top
+
+
+@inlined
+def claimed(k: Vector, claims: np.ndarray, peaks: np.ndarray, owner: int, j: int) -> Vector:
+    """The weights of the peaks that these cells are the first to reach."""
+    claim, peak = load_span(claims, owner, j), load_span(peaks, owner, j)
+    store_span(claims, owner, j, if_less(k, peak, claim, 0))
+    return if_less(k, peak, 0, claim)
+
+
+@inlined
 def moved_back(state: np.ndarray, start: int) -> int:
     """Where the state (2, SLACK + M) starts at the next step."""
     if start:
@@ -110,8 +129,11 @@ def remembering(
     start: int,
     near: Vector,
     ntk: Vector,
-) -> Vector:
-    """1 - r + ntk u of `recursion.py`. The state's r and u are replaced by this step's."""
+) -> tuple[Vector, Vector, Vector]:
+    """1 - r + ntk u of `recursion.py`, the gain, and psi times the gain's slope in the cosine.
+
+    The state's r and u are replaced by this step's. The slope is 0 at the cusp.
+    """
     memory = load(x, t, 1) * load_span(y, 1, j)
     r, u = load_span(state, 0, start + j), load_span(state, 1, start + j)
     cosine = fma(-memory, r, memory + product)
@@ -125,7 +147,7 @@ def remembering(
     r, u = fma(cosine, loss, fma(sine, -1 / math.pi, d)), fma(-psi, loss, psi)
     store_span(state, 0, start + j, r)
     store_span(state, 1, start + j, u)
-    return fma(u, ntk, 1 - r)
+    return fma(u, ntk, 1 - r), 1 - loss, _over_sine(psi * (1 / math.pi), sine)
 
 
 @inlined
@@ -143,12 +165,14 @@ def memoryless(
 
 @inlined
 def memoryless_slopes(cosine: Vector, e: Vector) -> tuple[Vector, Vector]:
-    """The derivative of `memoryless` in the cosine: its bounded part, and the rest.
+    """The derivative of `memoryless` in the cosine: that of its linear part, and the rest."""
+    steep = _over_sine(_tail_slope(e), sqrt(e))
+    return if_less(cosine, 0, 0, 2), if_less(cosine, 0, steep, -steep)
 
-    The rest grows as 1 / sine, and is 0 at the cusp.
-    """
-    sine = sqrt(e * (2 - e))
-    return 2 - 2 * _angle(cosine, sine), if_less(e, _floor(e), 0, cosine / (sine * math.pi))
+
+@inlined
+def _over_sine(value: Vector, sine: Vector) -> Vector:
+    return if_less(sine, _floor(sine), 0, value / sine)
 
 
 @inlined

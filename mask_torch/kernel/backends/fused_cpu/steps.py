@@ -22,7 +22,7 @@ def step_features(
 
     The result is None if a variance overflows.
     """
-    values = np.ascontiguousarray(x.values.detach().numpy(), np.float64)
+    values = np.ascontiguousarray(x.values.detach().double().numpy())
     precision = np.float32 if dtype == torch.float32 else np.float64
     features = np.empty((len(values), 3 + values.shape[1]), precision)
     scales, roots = np.empty(len(x)), np.empty(len(values))
