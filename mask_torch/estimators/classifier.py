@@ -59,7 +59,7 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
             It is None in a model that release 0.1 saved.
 
     Examples:
-        >>> X = [np.sin(np.arange(n) / period + n) for period in (1, 6) for n in (40, 50, 60)]
+        >>> X = [np.sin(np.arange(n) / p + n / 7) for p in (1, 6) for n in (40, 50, 60)]
         >>> model = RNTKClassifier().fit(X, ["fast"] * 3 + ["slow"] * 3)
         >>> model.predict([np.sin(np.arange(45) / 5)]).tolist()
         ['slow']
