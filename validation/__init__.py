@@ -1,7 +1,7 @@
-"""Finite recurrent networks that check the RNTK before it is used.
+"""Checks of the kernel that share no code with it: nothing here imports `mask_torch`.
 
-This package holds no formula for the kernel and imports nothing from `mask_torch`. It is handed
-the kernel under test, and compares it with networks and their gradients.
+Finite recurrent networks check the RNTK. They hold no formula for it, and only differentiate.
+`validation.plain` holds the formulas, and computes an estimator's whole fitted kernel again.
 """
 
 from validation.architecture import Architecture

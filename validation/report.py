@@ -31,6 +31,17 @@ class Comparison:
         return max(0.0, abs(self.difference) - self.allowance) / max(self.standard_error, 1e-6)
 
 
+@dataclass(frozen=True)
+class Recomputation:
+    """A fitted kernel against a plain computation of it. `reason` says what was found."""
+
+    verdict: str
+    reason: str
+    lengths: tuple[int, ...]  # of the sequences that were computed again
+    matrix_error: float | None = None  # the largest difference, if it passed
+    standardisation: bool = False  # whether that was measured again on the training sequences
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Report:
     """`verdict` is "pass", "fail" or "inconclusive", and `reason` says why in one sentence.
@@ -38,8 +49,8 @@ class Report:
     Attributes:
         comparisons: each entry of the kernel beside the networks' mean and its standard error.
         further: in an estimator's certificate, the reports on the networks of its other views.
-        matrix_error: there, the largest difference between the estimator's matrix and the one that
-            is built from its views.
+        recomputation: there, how the whole fitted kernel compares with a plain computation.
+        matrix_error: there, the largest difference between those two.
         approximation_error: there, the root mean square error of any features.
 
     Examples:
@@ -63,7 +74,8 @@ class Report:
     comparisons: tuple[Comparison, ...] = ()
     # An estimator's certificate also has these.
     further: tuple["Report", ...] = ()  # on the networks of other views; none has a worse verdict
-    matrix_error: float | None = None  # of its matrix, against the one built from its views
+    recomputation: Recomputation | None = None  # None in the certificates of earlier releases
+    matrix_error: float | None = None
     approximation_error: float | None = None  # of its features, against the exact kernel
 
     def summary(self) -> str:
@@ -72,11 +84,14 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Dicts, lists, strings and finite numbers only."""
-        data = asdict(self) | {"further": [each.to_dict() for each in self.further] or None}
+        data: dict[str, Any] = asdict(self)
+        data |= {"further": [each.to_dict() for each in self.further] or None}
+        if self.recomputation:
+            data["recomputation"]["lengths"] = list(self.recomputation.lengths)
         return {
             key: list(value) if isinstance(value, tuple) else value
             for key, value in data.items()
-            if value is not None  # only an estimator's certificate has the last three
+            if value is not None  # only an estimator's certificate has the last four
         }
 
     def to_json(self) -> str:
@@ -92,6 +107,9 @@ class Report:
                 "widths": tuple(data["widths"]),
                 "further": tuple(map(cls.from_dict, data.get("further", ()))),
             }
+            if again := data.get("recomputation"):
+                again = _build(Recomputation, {**again, "lengths": tuple(again["lengths"])})
+                data = {**data, "recomputation": again}
             return _build(cls, {**data, **tuples})
         except (KeyError, TypeError) as error:
             raise ValueError(f"not a report of validation.certify: {error!r}") from error
@@ -110,7 +128,9 @@ class Report:
             f"  input     crops of {steps} steps, {self.dtype} on {self.device}, seed {self.seed}"
         )
         lines += [f"  also      {each.summary()}" for each in self.further]
-        if self.matrix_error is not None:
+        if self.recomputation:
+            lines.append(f"  fitted    {self.recomputation.verdict}: {self.recomputation.reason}")
+        elif self.matrix_error is not None:
             lines.append(
                 f"  matrix    within {self.matrix_error:.1e} of the one built from its views"
             )

@@ -2,8 +2,8 @@
 
 import math
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from validation.certificate import certify
 from validation.convergence import convergence, width_needed
 from validation.crops import choose_crops, cut, thin
 from validation.limit import Probe, plain_autograd
+from validation.report import Recomputation
 from validation.steps import check_steps
 from validation.training import training
 
@@ -63,6 +64,7 @@ def study(
     *,
     targets: ArrayLike | None = None,
     with_sigma_w: Callable[[float], Any] | None = None,
+    fitted: Mapping[str, Recomputation] | None = None,
     thorough: bool = False,
     width: int = 256,
     seed: int = 0,
@@ -73,11 +75,12 @@ def study(
     `targets` is one number a sequence for the training runs; by default it is the mean of the
     first channel. `with_sigma_w` builds the same kernel with another sigma_w, for the comparison
     of the widths needed. Widths reach 1,024, or 4,096 with `thorough`. `width` is that of
-    `certify`, and the step-by-step check uses twice as much.
+    `certify`, and the step-by-step check uses twice as much. `fitted` has, by the name of each
+    form of an estimator's kernel, its comparison with a plain computation.
 
     Returns a dict that `json.dumps` accepts, with None for a number that is not finite and for a
-    part that could not run ("skipped" says why). Its "verdict" joins those of "certificate" and
-    "steps". "convergence", "width_needed" and "training" are measurements, and have none.
+    part that could not run ("skipped" says why). Its "verdict" joins those of "certificate",
+    "steps" and "fitted". "convergence", "width_needed" and "training" are measurements only.
     """
     plan = THOROUGH if thorough else QUICK
     sequences = as_sequences(sequences)
@@ -95,6 +98,7 @@ def study(
         "verdict": report.verdict,
         "thorough": thorough,
         "certificate": report.to_dict(),
+        "fitted": {form: asdict(each) for form, each in (fitted or {}).items()},
         "skipped": {},
     }
     parts = _Parts(kernel, sequences, plan, np.random.default_rng([seed, 1]))
@@ -110,9 +114,9 @@ def study(
                 result[name] = part()
         except _Skip as why:
             result[name], result["skipped"][name] = None, str(why)
-    if result["steps"]:
-        verdicts = (report.verdict, result["steps"]["verdict"])
-        result["verdict"] = min(verdicts, key=("fail", "inconclusive", "pass").index)
+    checks = (result["certificate"], result["steps"], *result["fitted"].values())
+    verdicts = [check["verdict"] for check in checks if check]
+    result["verdict"] = min(verdicts, key=("fail", "inconclusive", "pass").index)
     return _finite(result)
 
 
@@ -210,6 +214,6 @@ def _usable(kernel: Any, sequences: list[Tensor], fewest: int = 2) -> tuple[list
 def _finite(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

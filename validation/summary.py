@@ -9,7 +9,9 @@ from validation.report import Report
 
 def describe_study(result: Mapping[str, Any]) -> str:
     """Each part's main figures, and the verdict on the last line."""
-    sections = [f"Certificate, {Report.from_dict(result['certificate'])}"]
+    sections = [f"The recursion, {Report.from_dict(result['certificate'])}"]
+    for form, check in result["fitted"].items():
+        sections.append(f"The fitted kernel ({form}), {check['verdict']}: {check['reason']}")
     for name, (title, lines) in _SECTIONS.items():
         if name in result["skipped"]:
             sections.append(f"{title}: skipped, as {result['skipped'][name]}")

@@ -58,6 +58,13 @@ def build_rntk(args: argparse.Namespace) -> RNTK:
 
 def add_kernel_options(parser: argparse.ArgumentParser, certify: bool = False) -> None:
     """Add the settings of `SequenceKernel`."""
+    add = add_view_options(parser)
+    add_certify_option(add, certify)
+    add_running_options(add)
+
+
+def add_view_options(parser: argparse.ArgumentParser) -> Callable[..., Any]:
+    """Add those settings of `SequenceKernel` that decide its values."""
     add = add_architecture_options(parser).add_argument
     switch = argparse.BooleanOptionalAction
     add(
@@ -82,8 +89,7 @@ def add_kernel_options(parser: argparse.ArgumentParser, certify: bool = False) -
     add("--multiscale", action=switch, help="mix several time scales")
     add("--window", type=count, metavar="STEPS", help="approximate through windows this long")
     add("--dtype", choices=("float32", "float64"))
-    add_certify_option(add, certify)
-    add_running_options(add)
+    return add
 
 
 def add_certify_option(add: Callable[..., Any], default: bool) -> None:
@@ -91,7 +97,7 @@ def add_certify_option(add: Callable[..., Any], default: bool) -> None:
         "--certify",
         action=argparse.BooleanOptionalAction,
         default=default,
-        help=f"check against finite networks first (default: {'on' if default else 'off'})",
+        help=f"check the kernel before it is used (default: {'on' if default else 'off'})",
     )
 
 

@@ -1,4 +1,4 @@
-"""`mask-torch validate`: the kernel against finite networks, as plots and JSON."""
+"""`mask-torch validate`: the kernel against finite networks and a plain computation."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mask_torch.cli.inputs import add_input_options, encoder_of, read_inputs
-from mask_torch.cli.options import add_architecture_options, build_rntk
+from mask_torch.cli.options import add_view_options, build_kernel, build_rntk
 
 if TYPE_CHECKING:
     import numpy as np
     import torch
 
     from mask_torch.sequences.data import SequenceData
+    from validation.report import Recomputation
 
 _FIGURES = ("steps", "convergence", "training")
 
@@ -23,9 +24,10 @@ _FIGURES = ("steps", "convergence", "training")
 def add_parser(commands: Any) -> None:
     parser = commands.add_parser(
         "validate",
-        help="check the kernel against real wide networks",
-        description="Check the kernel against real wide networks, on the input or, without any, "
-        "on the paper's synthetic sequences. Exits with status 1 if the kernel fails.",
+        help="check the kernel against real wide networks and a plain computation",
+        description="Check the recursion against real wide networks, and the estimators' whole "
+        "fitted kernel against a plain computation. Without input it uses the paper's synthetic "
+        "sequences. Exits with status 1 if the kernel fails.",
     )
     add = parser.add_argument
     add(
@@ -43,20 +45,16 @@ def add_parser(commands: Any) -> None:
         metavar="N",
         help="of the networks behind the verdict; raise it if that is inconclusive (default: 256)",
     )
-    add = add_architecture_options(parser).add_argument
-    add("--normalize", action="store_true", help="check K(x, y) / sqrt(K(x, x) K(y, y))")
-    add(
-        "--standardize",
-        action=argparse.BooleanOptionalAction,
-        help="give each channel mean 0 and variance 1 first (default: yes, unless --paper)",
-    )
+    add("--normalize", action="store_true", help="compare the normalised kernel with the networks")
+    add_view_options(parser)
     add_input_options(parser, required=False)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, certify=False, progress=False, jobs=None, scheduler=None)
 
 
 def run(args: argparse.Namespace) -> int:
     import torch
 
+    from mask_torch.datasets import make_ode_sequences
     from mask_torch.kernel.module import RNTK
     from mask_torch.resources import require_memory
     from mask_torch.runtime import usable_device
@@ -75,7 +73,14 @@ def run(args: argparse.Namespace) -> int:
     matrices = (2 * kernel.n_layers - 1) * (1 + kernel.bidirectional)
     size = 8 * matrices * (2 * args.width) ** 2  # The step-by-step check doubles the width.
     require_memory(size, f"--width {args.width}", "Choose a smaller one.", device)
-    sequences, targets = _task(args)
+    data: Any
+    targets: np.ndarray | None
+    if args.files:
+        data = read_inputs(args)
+        targets = _targets(data)
+    else:
+        data, targets = make_ode_sequences(random_state=args.seed)
+    sequences, fitted = _steps(args, data), _recomputations(args, data)
 
     folder = Path(args.output)
     if folder.exists() and not folder.is_dir():
@@ -89,6 +94,7 @@ def run(args: argparse.Namespace) -> int:
         [steps.to(device) for steps in sequences],
         targets=targets,
         with_sigma_w=kernel_with,
+        fitted=fitted,
         thorough=args.thorough,
         width=args.width,
         seed=args.seed,
@@ -109,33 +115,50 @@ def run(args: argparse.Namespace) -> int:
     return int(result["verdict"] == "fail")
 
 
-def _task(args: argparse.Namespace) -> tuple[list[torch.Tensor], np.ndarray | None]:
-    """The sequences, in float32 if its range holds them, and what the networks are to learn."""
+def _recomputations(args: argparse.Namespace, data: Any) -> dict[str, Recomputation]:
+    """Each form of the fitted kernel that an estimator may choose, against a plain computation."""
+    from mask_torch.compute.budget import is_quick
+    from mask_torch.compute.runner import Runner
+    from mask_torch.estimators.core.certification import recomputed
+    from mask_torch.estimators.core.fitted_kernel import fit_views
+    from mask_torch.estimators.core.reading import read_training
+    from mask_torch.estimators.core.settings import reading_of, runtime_of
+    from mask_torch.estimators.sequence_kernel import parameters_of
+
+    given = parameters_of(build_kernel(args))
+    raw = read_training(data, None, given["encoder"], reading_of(given))
+    fitting = fit_views(given, raw)[1]
+    forms = [args.step_landmarks not in ("auto", None)]
+    if args.step_landmarks == "auto" and fitting.settings.suits_features:
+        forms = [False, True] if is_quick(fitting.exact, fitting.x) else [True]
+    return {
+        "features" if features else "windows" if args.window else "exact": recomputed(
+            Runner(fitting.kernel(features), runtime_of(given)), fitting, raw.x, given["wild"]
+        )
+        for features in forms
+    }
+
+
+def _steps(args: argparse.Namespace, data: Any) -> list[torch.Tensor]:
+    """The sequences for the finite networks, in float32 if its range holds them."""
     import numpy as np
     import torch
     from sklearn.preprocessing import scale
 
-    from mask_torch.datasets import make_ode_sequences
     from mask_torch.encoders.choice import choose_encoder
     from mask_torch.sequences.convert import as_ragged
 
-    targets: np.ndarray | None
     standardize = not args.paper if args.standardize is None else args.standardize
-    if args.files:
-        data = read_inputs(args)
-        sequences, targets = data.sequences, _targets(data)
-        if (encoder := choose_encoder(encoder_of(args), data)) is not None:
-            sequences, standardize = encoder.fit_transform(data), standardize & encoder.standardize
-    else:
-        sequences, targets = make_ode_sequences(random_state=args.seed)
-    ragged = as_ragged(sequences, missing=args.missing)
+    if (encoder := choose_encoder(encoder_of(args), data)) is not None:
+        data, standardize = encoder.fit_transform(data), standardize & encoder.standardize
+    ragged = as_ragged(data, missing=args.missing)
     values = ragged.values.double().numpy()
     if standardize:
         values = scale(values / np.abs(values).max(0).clip(min=np.finfo(float).tiny))
     steps = torch.from_numpy(values)
     if torch.allclose(steps.float().double(), steps, atol=0):
         steps = steps.float()
-    return list(steps.split(ragged.lengths.tolist())), targets
+    return list(steps.split(ragged.lengths.tolist()))
 
 
 def _targets(data: SequenceData) -> np.ndarray | None:

@@ -75,6 +75,7 @@ class Fitting:
     """The views that suit some sequences, from which either form of the kernel can be made.
 
     Attributes:
+        x, settings: the cleaned sequences, and what was asked for.
         exact: the kernel with an exact term for each view, without weights. It shows the cost.
         anchors: the few sequences on which the terms are weighed and centred.
         balance: the families' shares of the variance, or None if the terms count alike.
@@ -88,7 +89,7 @@ class Fitting:
         device: torch.device | str = "cpu",
         backend: str = "auto",
     ) -> None:
-        self._x, self._settings, self._encoded = cleaned.x, settings, encoder is not None
+        self.x, self.settings, self._encoded = cleaned.x, settings, encoder is not None
         precision, presence = getattr(torch, settings.dtype), cleaned.presence.to(device)
         self._survey = survey = Survey(
             cleaned.usual,
@@ -107,7 +108,7 @@ class Fitting:
 
     def kernel(self, features: bool) -> MultiViewKernel:
         """The frozen kernel, in the form with features or in the exact form."""
-        window = self._settings.window
+        window = self.settings.window
         terms = self._with_landmarks(everywhere=features and window is None)
         if window is not None:
             terms = [
@@ -154,9 +155,9 @@ class Fitting:
 
         Fewer where they cost most: in a view of many steps, and for very many sequences.
         """
-        if isinstance(asked := self._settings.step_landmarks, int):
+        if isinstance(asked := self.settings.step_landmarks, int):
             return asked
-        x, view = self._x, alike[0].view
+        x, view = self.x, alike[0].view
         # An encoder's channels repeat each other less than measured ones do.
         channels = _CHANNELS * (2 if self._encoded and x.values.numel() <= _FEW_VALUES else 1)
         wanted = share_of(alike, self._shares) * _STEP_LANDMARKS

@@ -37,6 +37,7 @@ def handed(monkeypatch):
         return stopped.value.value
 
     monkeypatch.setattr(validation, "study", stop)
+    monkeypatch.setattr("mask_torch.cli.validate._recomputations", lambda *_: {})
     return run
 
 
@@ -61,6 +62,8 @@ def test_without_files_it_writes_the_whole_study(tmp_path, capsys):
     out = capsys.readouterr().out
     assert validation.Report.from_dict(result["certificate"]).summary() in out
     assert f"{result['training']['drift']['value'][0]:.3f}" in out
+    for form in ("exact", "features"):
+        assert f"({form}), pass: {result['fitted'][form]['reason']}" in out
     assert out.endswith("Verdict: pass\n")
 
 

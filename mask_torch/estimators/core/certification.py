@@ -1,4 +1,4 @@
-"""The gate: finite networks check each view's kernel, and those check the mixture of them."""
+"""The gate: a plain computation checks the whole fitted kernel, and finite networks its RNTKs."""
 
 import logging
 import math
@@ -13,62 +13,136 @@ from torch.nn.functional import pad
 
 from mask_torch.compute import matrices
 from mask_torch.compute.runner import Runner
+from mask_torch.estimators.core.description import arrays_of, describe
 from mask_torch.kernel.pieces import quantiles, runs
 from mask_torch.sequences.ragged import Ragged, concatenate, to_host
-from mask_torch.views.balance import Balance
 from mask_torch.views.batch import Batch
-from mask_torch.views.families import FAMILIES
-from mask_torch.views.fitting import LEAST_VARIANCE
+from mask_torch.views.fitting import Fitting
 from mask_torch.views.module import MultiViewKernel
-from mask_torch.views.pairs import SOFTENING
-from mask_torch.views.terms import Explicit, Term
+from mask_torch.views.terms import Exact, Explicit, Term
 
 if TYPE_CHECKING:
-    from validation import Report
+    from validation.report import Recomputation, Report
 
-_OTHERS = 6  # sequences beside the anchors
-_CROP_STEPS = 1024  # of those, and of the ones that the networks' crops come from
-_DEFINITION_STEPS = 16
-# Archive sets showed differences of up to 2e-5 in float32, and 1e-14 in float64.
-_FEATURE_TOLERANCE = {"float32": 1e-3, "float64": 1e-6}
+_MOST_STEPS = 1024  # of a sequence that is computed again, or that the networks' crops come from
+_PROBES = 3, 8  # sequences that are computed again: at least, and at most
+_PROBE_CELLS = 4e6  # that more than the least may take
+_TRAINING = 1000, 2**20  # sequences and values, up to which their statistics are measured again
 
 logger = logging.getLogger("mask_torch")
 
 
 class CertificationError(ValueError, RuntimeError):
-    """Finite networks contradict the kernel."""
+    """Finite networks or a plain computation contradict the kernel."""
 
 
 def certified(
-    runner: Runner, anchors: Ragged, x: Ragged, balance: Balance | None, error: float | None
+    runner: Runner, fitting: Fitting, raw: Ragged, wild: str, error: float | None
 ) -> "Report":
     """`error` is that of an approximation against the exact kernel, which is only reported."""
-    kernel, anchors = runner.kernel, anchors.to(x.values.device)
+    recomputation = recomputed(runner, fitting, raw, wild)
+    if recomputation.verdict == "fail":
+        raise CertificationError(f"the kernel failed certification: {recomputation.reason}")
+    kernel = runner.kernel
     networks = dict.fromkeys(term.network for term in kernel.terms)
     groups = [[term for term in kernel.terms if term.network is each] for each in networks]
-    reports = [_against_networks(kernel, terms, anchors) for terms in groups]
+    reports = [_against_networks(kernel, terms, fitting.anchors) for terms in groups]
     report, *further = sorted(
         reports, key=lambda r: ("fail", "inconclusive", "pass").index(r.verdict)
     )
     if report.verdict == "fail":
         raise CertificationError(f"the kernel failed certification: {report.reason}")
-    others = runs(x, quantiles(len(x), min(len(x), _OTHERS)), _CROP_STEPS)
-    _against_definition(runner, runs(others, np.arange(len(others)), _DEFINITION_STEPS))
-    difference = _against_assembly(runner, anchors, others, balance)
+    if report.verdict == "pass" and recomputation.verdict != "pass":
+        report = replace(report, verdict=recomputation.verdict, reason=recomputation.reason)
     if report.verdict == "inconclusive":
         warnings.warn(f"certification was inconclusive: {report.reason}", stacklevel=2)
     else:
         rest = "" if error is None else f"; its features are off by {error:.3f} (rms)"
-        logger.info("Certification passed: the kernel %s%s.", report.reason, rest)
+        logger.info(
+            "Certification passed: the fitted kernel %s, and its recursion %s%s.",
+            *(recomputation.reason, report.reason, rest),
+        )
     return replace(
-        report, further=tuple(further), matrix_error=difference, approximation_error=error
+        report,
+        further=tuple(further),
+        recomputation=recomputation,
+        matrix_error=recomputation.matrix_error,
+        approximation_error=error,
     )
+
+
+def recomputed(runner: Runner, fitting: Fitting, raw: Ragged, wild: str) -> "Recomputation":
+    """The estimators' routes against a plain computation. `raw` is the input before cleaning."""
+    from validation.plain.cleaning import spoiled
+    from validation.plain.comparison import Observed, recompute
+
+    kernel, rows = runner.kernel, _probe_rows(runner.fitted, raw.lengths)
+    description = describe(
+        kernel,
+        fitting.balance,
+        wild=wild,
+        standardize=fitting.settings.preparation.standardize,
+        input_rounding=torch.finfo(raw.values.dtype).eps,
+    )
+    # Training sequences are cleaned while the limits are fitted, and later ones by another route.
+    before, probes = arrays_of(raw[rows]), runs(fitting.x, rows, _MOST_STEPS)
+    pairs = list(zip(before, arrays_of(fitting.x[rows]), strict=True))
+    for steps in before + spoiled(description.cleaning, arrays_of(probes)[0]):
+        later = kernel.cleaning(Ragged(torch.tensor(steps), np.array([len(steps)])), wild)[0]
+        pairs.append((steps, to_host(later.values)))
+    x = concatenate([fitting.anchors.to(probes.values.device), probes])
+    batch, few = kernel.batch(x), len(raw) <= _TRAINING[0] and raw.values.numel() <= _TRAINING[1]
+    observed = Observed(
+        cleaning=pairs,
+        probes=arrays_of(probes),
+        anchors=len(fitting.anchors),
+        terms=[_result(term, batch) for term in kernel.terms],
+        routes=_routes(runner, x, probes),
+        training=arrays_of(raw) if few else None,
+    )
+    return recompute(description, observed)
+
+
+def _probe_rows(kernel: MultiViewKernel, lengths: np.ndarray) -> np.ndarray:
+    """The longest sequence, the shortest, and as many between them as are quick to compute."""
+    order = np.argsort(-lengths, kind="stable")
+    for count in range(_PROBES[1], _PROBES[0] - 1, -1):
+        rows = order[np.unique([0, *quantiles(len(order), count - 2), len(order) - 1])]
+        some = lengths[rows].clip(max=_MOST_STEPS)
+        cells = sum(
+            term.pair_cells(some, some) if isinstance(term, Exact) else term.own_cells(some)
+            for term in kernel.terms
+        )
+        if cells <= _PROBE_CELLS:
+            break
+    return rows
+
+
+def _result(term: Term, batch: Batch) -> np.ndarray:
+    if isinstance(term, Explicit):
+        return to_host(term.features(batch).double())
+    return to_host(term.network(term.encode(batch)))
+
+
+def _routes(runner: Runner, x: Ragged, probes: Ragged) -> dict[str, np.ndarray]:
+    """A training matrix, the rows of new sequences and the solvers' features each have a route."""
+    references = matrices.references_of(runner, probes)
+    routes = {
+        "the training matrix": matrices.matrix(runner, x),
+        "the matrix of new sequences": matrices.matrix(runner, probes, references),
+    }
+    if not isinstance(references, Ragged):
+        routes["the products of the features"] = references.astype(float) @ references.T
+    if runner.fitted.normalize:
+        distances = matrices.matrix(runner, probes, references, distance=True)
+        routes["the distances"] = 1 - distances.astype(float) ** 2
+    return routes
 
 
 def _against_networks(kernel: MultiViewKernel, terms: Sequence[Term], x: Ragged) -> "Report":
     from validation import certify
 
-    batch, network = kernel.batch(runs(x, np.arange(len(x)), _CROP_STEPS)), terms[0].network
+    batch, network = kernel.batch(runs(x, np.arange(len(x)), _MOST_STEPS)), terms[0].network
     shown = [view(batch) for view in dict.fromkeys(term.view for term in terms)]
     widest = max(view.values.shape[1] for view in shown)
     working = network.encode(shown[0][:1], precision=kernel.dtype).steps.features.values.dtype
@@ -80,63 +154,3 @@ def _against_networks(kernel: MultiViewKernel, terms: Sequence[Term], x: Ragged)
         values = pad(view.values, (0, widest - width)) * math.sqrt(widest / width)
         sequences += view.with_values(values.to(working)).unbind()
     return certify(network, sequences, seed=0)
-
-
-def _against_definition(runner: Runner, x: Ragged) -> None:
-    """Explicit features come from other loops than the kernel's, so torch ops repeat them."""
-    kernels = runner.run_as(backend="torch").kernel, runner.kernel
-    batches = [kernel.batch(x) for kernel in kernels]
-    for terms in zip(*(kernel.terms for kernel in kernels), strict=True):
-        if isinstance(terms[0], Explicit):
-            expected, gram = map(_gram, terms, batches)
-            difference = abs(gram - expected).max() / (expected.max() or 1)
-            subject = f"the {terms[0].family} features"
-            _require(difference, _FEATURE_TOLERANCE[runner.dtype], subject, "their definition")
-
-
-def _against_assembly(
-    runner: Runner, anchors: Ragged, others: Ragged, balance: Balance | None
-) -> float:
-    from validation.assembly import ViewKernel, assemble
-
-    x, views = concatenate([anchors, others]), []
-    batch = runner.kernel.batch(x)
-    for term in runner.kernel.terms:
-        group, gram = FAMILIES[term.family].group.name, _gram(term, batch)
-        views.append(
-            ViewKernel(gram, group, term.view.scale, *(balance[group] if balance else (1, 0)))
-        )
-    expected, tolerance = assemble(
-        views,
-        len(anchors) if balance else 0,
-        normalize=runner.kernel.normalize,
-        softening=SOFTENING,
-        least_variance=LEAST_VARIANCE,
-        rounding=float(np.finfo(runner.dtype).eps),
-    )
-    # A training matrix, the rows of new sequences and the solvers' features take different routes.
-    if runner.kernel.has_features:
-        features = matrices.features(runner, others)
-        routes = [matrices.matrix(runner, others, features), features @ features.T]
-    else:
-        routes = [matrices.matrix(runner, others, others)]
-    within, last = matrices.matrix(runner, x), expected[len(anchors) :, len(anchors) :]
-    difference = np.max([abs(within - expected).max(), abs(np.array(routes) - last).max()])
-    difference = float(difference / (expected.diagonal().max() or 1))
-    _require(difference, tolerance, "the estimator's matrix", "the one built from its views")
-    return difference
-
-
-def _gram(term: Term, batch: Batch) -> np.ndarray:
-    if isinstance(term, Explicit):
-        features = term.features(batch).double()
-        return to_host(features @ features.T)
-    return to_host(term.network(term.encode(batch)))
-
-
-def _require(difference: float, tolerance: float, subject: str, standard: str) -> None:
-    if not difference <= tolerance:
-        raise CertificationError(
-            f"the kernel failed certification: {subject} and {standard} differ by "
-            f"{difference:.2g}, where rounding explains {tolerance:.2g}"
-        )

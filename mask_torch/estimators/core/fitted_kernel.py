@@ -89,14 +89,8 @@ class FittedKernel:
         return module.seal()
 
 
-def fit_kernel(
-    given: Parameters, raw: Raw, *, features: bool | None = None, new: int = 0
-) -> tuple[FittedKernel, Ragged]:
-    """The kernel, without columns, and the cleaned sequences.
-
-    `features` settles step_landmarks="auto": True for features, and False for the exact kernel.
-    Otherwise the choice allows for `new` sequences, which the model is expected to be used on.
-    """
+def fit_views(given: Parameters, raw: Raw) -> tuple[Intake, Fitting]:
+    """The cleaning and the views, which both forms of the kernel share."""
     settings, runtime = checked_settings(given), runtime_of(given)
     preparation = settings.preparation
     if raw.encoder is not None:
@@ -105,10 +99,22 @@ def fit_kernel(
             difference=preparation.difference and raw.encoder.has_changes,
         )
     intake, cleaned = fit_intake(raw, reading_of(given), preparation.standardize)
-    settings, x = settings._replace(preparation=preparation), cleaned.x
+    settings, device = settings._replace(preparation=preparation), computing_device(runtime.device)
     with limit_threads(runtime.threads):
-        device = computing_device(runtime.device)
-        fitting = Fitting(cleaned, settings, raw.encoder, device, runtime.backend)
+        return intake, Fitting(cleaned, settings, raw.encoder, device, runtime.backend)
+
+
+def fit_kernel(
+    given: Parameters, raw: Raw, *, features: bool | None = None, new: int = 0
+) -> tuple[FittedKernel, Ragged]:
+    """The kernel, without columns, and the cleaned sequences.
+
+    `features` settles step_landmarks="auto": True for features, and False for the exact kernel.
+    Otherwise the choice allows for `new` sequences, which the model is expected to be used on.
+    """
+    intake, fitting = fit_views(given, raw)
+    settings, x, runtime = fitting.settings, fitting.x, runtime_of(given)
+    with limit_threads(runtime.threads):
         if settings.step_landmarks != "auto":
             features = settings.step_landmarks is not None
         elif features is None:
@@ -120,9 +126,7 @@ def fit_kernel(
         error = Deferred(partial(_error, module, quiet, fitting.anchors, fitting.balance))
     if given["certify"]:
         measured = error() if error else None
-        certificate = certified(
-            Runner(module, quiet), fitting.anchors, x, fitting.balance, measured
-        )
+        certificate = certified(Runner(module, quiet), fitting, raw.x, given["wild"], measured)
     fitted = FittedKernel(intake, module, error, certificate)
     if fitted.step_landmarks:
         logger.info("Using features, from up to %d steps a view.", fitted.step_landmarks)
