@@ -117,7 +117,7 @@ def _relu_layer(drive: Ragged, drive_exponent: Tensor, sigmas: Sigmas) -> Layer:
     carry = growth * (position > 0) * _power(rescale, growth)
     bias = sigmas.b * _power(-exponent, growth)
     inputs = drive.values * _power((drive_exponent - exponent).clamp_max(-floor), growth)
-    variance = _scan(carry**2, bias**2 + inputs.square().sum(1, keepdim=True), drive.lengths.max())
+    variance = scan(carry**2, bias**2 + inputs.square().sum(1, keepdim=True), drive.lengths.max())
 
     # A step without variance has z = 0 and no weight, which is its exact contribution.
     alive = variance > torch.finfo(growth.dtype).eps ** 2
@@ -153,7 +153,7 @@ def _erf_mean_square(variance: Tensor) -> Tensor:
     return 2 / math.pi * torch.atan(2 * variance / (1 + 4 * variance).sqrt())
 
 
-def _scan(factor: Tensor, term: Tensor, longest: int) -> Tensor:
+def scan(factor: Tensor, term: Tensor, longest: int) -> Tensor:
     """y_t = factor_t y_(t-1) + term_t, by doubling. A zero factor starts each sequence."""
     shift = 1
     while shift < longest:

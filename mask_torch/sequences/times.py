@@ -123,7 +123,7 @@ def times_of(
 
 def as_numbers(times: Any) -> np.ndarray:
     """Times as float64. Durations become seconds, and dates seconds since 1970 in UTC."""
-    array = _plain(times)
+    array = plain_times(times)
     if array.dtype.kind == "M":
         array = array - np.datetime64(0, "s")
     return array / np.timedelta64(1, "s") if array.dtype.kind == "m" else array.astype(np.float64)
@@ -135,7 +135,7 @@ def without_weekends(seconds: np.ndarray) -> np.ndarray:
     return weeks * 5 * _DAY + np.minimum(rest, 5 * _DAY)
 
 
-def _plain(times: Any) -> np.ndarray:
+def plain_times(times: Any) -> np.ndarray:
     """An array of numbers, of datetime64 or of timedelta64."""
     array = to_host(times.double()) if isinstance(times, Tensor) else np.asarray(times)
     if array.dtype.kind in "fim":
@@ -162,7 +162,7 @@ def _rows(times: Any, lengths: np.ndarray) -> list[np.ndarray]:
     if not hasattr(times, "__len__") or not len(times):
         raise ValueError(f"times must hold the time of each step; got {times!r}")
     is_shared = np.ndim(next(iter(times))) == 0
-    rows = [_plain(times)] * len(lengths) if is_shared else [_plain(own) for own in times]
+    rows = [plain_times(times)] * len(lengths) if is_shared else [plain_times(own) for own in times]
     if len(rows) != len(lengths):
         raise ValueError(f"there are {len(lengths)} sequences, and times for {len(rows)}")
     for number, (row, length) in enumerate(zip(rows, lengths.tolist(), strict=True)):

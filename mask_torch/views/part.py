@@ -120,8 +120,11 @@ class Callee(Part):
         """The eager form of a public method."""
         raise NotImplementedError
 
-    def _call(self, job: str, columns: int | None, channels_first: bool, **inputs: Any) -> Tensor:
-        """`columns` is the result's second size: None if it has none, and 0 for one a sequence."""
+    def _call(self, job: str, columns: Any, channels_first: bool, **inputs: Any) -> Tensor:
+        """`columns` is the result's second size: None if it has none, and 0 for one a sequence.
+
+        A tuple gives all the sizes after the first.
+        """
         X, Y = inputs["X"], inputs.get("Y")
         if not torch.compiler.is_compiling():
             return _run(self, job, channels_first, inputs)
@@ -130,7 +133,9 @@ class Callee(Part):
         if Y is X and inputs["y_lengths"] is inputs["lengths"]:
             inputs["Y"] = inputs["y_lengths"] = None
         other = X if Y is None else Y
-        shape = (X.shape[0],) if columns is None else (X.shape[0], columns or other.shape[0])
+        if not isinstance(columns, tuple):
+            columns = () if columns is None else (columns or other.shape[0],)
+        shape = (X.shape[0], *columns)
         dtype = torch.promote_types(float_type(X), float_type(other))
         state = {f"state{number}": tensor for number, tensor in enumerate(_tensors(self))}
         settings = f"{job}|{channels_first}|{self.blueprint}"

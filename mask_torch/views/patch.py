@@ -65,15 +65,7 @@ class PatchView(View):
         values, source = batch.pooled(self.pooling)
         grid = source.derived(self._strided)
         patches = self._patches(values, source, grid, every=grid.size // _MEASURED | 1)
-        patches = (patches - patches.mean(dim=2, keepdim=True)).flatten(1)
-        size = _or_one(patches.abs().max())  # as squares may overflow without standardising
-        axes = min(patches.shape[1] - len(self.unit), _MOST_AXES)
-        variances, vectors = _principal_axes(patches / size, axes)
-        gains = (variances + _or_one(ridge * variances.mean())) ** -power
-        gains /= _or_one(size * (variances * gains**2).mean().sqrt())
-        vectors = vectors.unflatten(0, (-1, self.width))
-        vectors = (vectors - vectors.mean(dim=1, keepdim=True)).flatten(0, 1)
-        return self.replace(whitening=vectors * gains)
+        return self.replace(whitening=whitening_of(patches, power, ridge))
 
     def _strided(self, lengths: Any) -> Any:
         return (lengths + self.stride - 1) // self.stride
@@ -99,6 +91,20 @@ def patch_views(survey: Survey) -> list[View]:
     width = patch_width(len(survey.unit))
     views = [PatchView(scale, 1, 1, width, survey.unit, floor=0.01) for scale in survey.scales]
     return [view.whitened(survey.donors, power=0.25, ridge=0.1) for view in views]
+
+
+def whitening_of(patches: Tensor, power: float, ridge: float) -> Tensor:
+    """The matrix that `PatchView.whitened` describes, for patches (n, m, width)."""
+    channels, width = patches.shape[1:]
+    patches = (patches - patches.mean(dim=2, keepdim=True)).flatten(1)
+    size = _or_one(patches.abs().max())  # as squares may overflow without standardising
+    axes = min(patches.shape[1] - channels, _MOST_AXES)
+    variances, vectors = _principal_axes(patches / size, axes)
+    gains = (variances + _or_one(ridge * variances.mean())) ** -power
+    gains /= _or_one(size * (variances * gains**2).mean().sqrt())
+    vectors = vectors.unflatten(0, (-1, width))
+    vectors = (vectors - vectors.mean(dim=1, keepdim=True)).flatten(0, 1)
+    return vectors * gains
 
 
 def _principal_axes(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -76,7 +76,7 @@ class Intake:
 
     def cleaned(self, raw: Raw, reading: Reading) -> Ragged:
         x, wild = self.cleaning(raw.x, reading.wild)
-        _warn_of(wild, raw.names, "the training data")
+        warn_of_wild(wild, raw.names, "the training data")
         return x
 
     def warn_if_far_out(self, x: Ragged, names: Names) -> None:
@@ -108,7 +108,7 @@ class Intake:
 
 def fit_intake(raw: Raw, reading: Reading, standardize: bool) -> tuple[Intake, Cleaned]:
     cleaned = fit_cleaning(raw.x, reading.wild, standardize, measured=raw.encoder is None)
-    _warn_of(cleaned.wild, raw.names, "the other sequences")
+    warn_of_wild(cleaned.wild, raw.names, "the other sequences")
     names = None if raw.names.channels is None else list(raw.names.channels)
     return Intake(raw.encoder, names, cleaned.cleaning, raw.padding), cleaned
 
@@ -129,7 +129,7 @@ def _read(X: Any, lengths: Any, encoder: Encoder | None, reading: Reading) -> Ra
     return Raw(x.with_values(values), names, encoder)
 
 
-def _warn_of(wild: Wild | None, names: Names, others: str) -> None:
+def warn_of_wild(wild: Wild | None, names: Names, others: str) -> None:
     if wild is None:
         return
     value, cells, sequences = wild.values[0], len(wild.values), len(np.unique(wild.sequences))
