@@ -1,92 +1,65 @@
-"""Accuracy and speed of the Triton back end, beside eager and compiled torch ops on one device.
+"""Check a GPU's values against the CPU's, and then time the kernel and the classifier on it.
 
-python -m experiments.gpu_speed [--count 4096] [--steps 80 120] [--device cuda]
+    python -m experiments.gpu_speed [--device cuda] [--scale 0.1]
+
+A wrong result is not timed. `--scale` multiplies the counts and the lengths.
 """
 
 import argparse
 import time
 from collections.abc import Callable
 from functools import partial
-from unittest.mock import patch
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mask_torch import RNTK
-from mask_torch.kernel import recursion
-from mask_torch.kernel.backends import choose, torch_ops
-from mask_torch.kernel.settings import Cell
+from experiments.rockets import waves
+from experiments.timing import gram_cells, print_header, print_row
+from experiments.torch_minirocket import TorchMiniRocket
+from mask_torch import RNTK, RNTKClassifier, SequenceKernel, StepFeatures
+from mask_torch.kernel.backends import choose
 
-CELL = Cell(n_layers=1, erf=False, ntk=True, last=False)
-SAMPLE = 32  # sequences that are checked against float64
-VALUE_TOLERANCE, GRADIENT_TOLERANCE = 1e-5, 1e-4
-
-
-def row(x: Tensor, y: Tensor, r: Tensor, u: Tensor, total: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """All the work on one row of cells, for `torch.compile` to fuse."""
-    r, u, _, _ = recursion.advance(x, y, [(r, u)], CELL)[0]
-    total = total + (x[0] * y[0] * (1 - r + u)).sum(-1)
-    return *recursion.shifted([(r, u)])[0], total
+GRAM, FEATURES, LANDMARKS = (4096, 100, 1), (16384, 100, 1), 1024
+JOBS = (4000, 1000, 3), (100_000, 100, 1)
+TOLERANCES = {"Gram matrix": 1e-5, "gradients": 1e-4, "features": 1e-3, "class scores": 1e-2}
 
 
-def compiled_gram() -> Callable[..., Tensor]:
-    """The torch-ops back end with its own tiles, and a compiled row."""
-    step = torch.compile(row, dynamic=True)
-
-    def cell_sums(x: Tensor, y: Tensor, cell: Cell, checkpoint: bool) -> Tensor:
-        r, u = x.new_zeros(2, *torch.broadcast_shapes(x.shape[2:], y.shape[1:]))
-        total = r.new_zeros(r.shape[:-1], dtype=torch.float64)
-        for features in x:
-            r, u, total = step(features, y, r, u, total)
-        return total
-
-    def gram(X: Tensor, lengths: np.ndarray) -> Tensor:
-        with patch.object(torch_ops, "cell_sums", cell_sums):
-            return RNTK(backend="torch")(X, lengths=lengths)
-
-    return gram
-
-
-METHODS: dict[str, Callable[[], Callable[..., Tensor]]] = {
-    "triton": partial(RNTK, backend="triton"),
-    "eager": partial(RNTK, backend="torch"),
-    "compiled": compiled_gram,
-}
+def results(device: torch.device, backend: str, count: int, steps: int) -> dict[str, Tensor]:
+    """Small jobs, in float64 on the CPU's own back end, and otherwise in float32."""
+    X, y = waves(count, steps, 0)
+    dtype = torch.float64 if backend == "auto" else torch.float32
+    leaf, kernel = torch.tensor(X, device=device).to(dtype).requires_grad_(), RNTK(backend=backend)
+    gram = kernel(leaf, lengths=steps - np.arange(count) % 3)
+    with torch.no_grad():
+        features = StepFeatures(kernel, leaf[:2] + 0.5)(leaf)
+    settings = {"views": ("level", "dilated", "match"), "step_landmarks": min(64, steps)}
+    model = RNTKClassifier(
+        kernel=SequenceKernel(**settings, device=device, backend=backend), alpha=1
+    )
+    scores = torch.as_tensor(model.fit(X, y).decision_function(X + 0.1))
+    values = gram, torch.autograd.grad(gram.sum(), leaf)[0], features, scores
+    return {
+        name: value.detach().cpu().double() for name, value in zip(TOLERANCES, values, strict=True)
+    }
 
 
-def gradient(gram: Callable[..., Tensor], X: Tensor, lengths: np.ndarray) -> Tensor:
-    X = X.detach().requires_grad_()
-    return torch.autograd.grad(gram(X, lengths=lengths).sum(), X)[0]
+def check(device: torch.device, backend: str, count: int, steps: int) -> None:
+    print_header("Largest errors against the CPU, over the largest value", "result", "error")
+    expected = results(torch.device("cpu"), "auto", count, steps)
+    for name, value in results(device, backend, count, steps).items():
+        error = float((value - expected[name]).abs().max() / expected[name].abs().max())
+        print_row(name, f"{error:.1e}")
+        if not error <= TOLERANCES[name]:
+            raise SystemExit(f"the error of the {name} is above {TOLERANCES[name]:g}")
 
 
-def check_accuracy(grams: dict[str, Callable[..., Tensor]], X: Tensor, lengths: np.ndarray) -> None:
-    """Against the torch ops in float64. A wrong kernel is not timed."""
-    reference = RNTK(backend="torch")
-    expected = reference(X.double(), lengths=lengths)
-    norms = expected.diagonal().sqrt()
-    for name, gram in grams.items():
-        difference = (gram(X, lengths=lengths) - expected) / norms / norms[:, None]
-        require(f"{name} values", difference.abs().max().item(), VALUE_TOLERANCE)
-    expected = gradient(reference, X.double(), lengths)
-    difference = (gradient(grams["triton"], X, lengths) - expected) / expected.abs().max()
-    require("triton gradients", difference.abs().max().item(), GRADIENT_TOLERANCE)
-
-
-def require(what: str, error: float, tolerance: float) -> None:
-    print(f"error of {what}: {error:.1e}", flush=True)
-    if not error <= tolerance:
-        raise SystemExit(f"that is above {tolerance:g}")
-
-
-def best_seconds(call: Callable[[], Tensor], repeats: int) -> float:
-    """After one call that compiles. Reading an entry waits for the device."""
-    times = []
-    for _ in range(1 + repeats):
-        start = time.perf_counter()
-        call().flatten()[0].item()
-        times.append(time.perf_counter() - start)
-    return min(times[1:])
+def seconds_of(job: Callable[[], Any], warm_up: Callable[[], Any]) -> tuple[float, Any]:
+    """Both must wait for the device. The warm-up compiles."""
+    warm_up()
+    start, result = time.perf_counter(), job()
+    return time.perf_counter() - start, result
 
 
 def arithmetic_limit(device: torch.device, channels: int) -> float:
@@ -99,47 +72,72 @@ def arithmetic_limit(device: torch.device, channels: int) -> float:
     return card["multiprocessor_count"] * units * card["sm_clock_rate"] * 1e3 / operations
 
 
+def time_cells(
+    device: torch.device, backend: str, sized: Callable[..., Any], landmarks: int
+) -> None:
+    kernel = RNTK(backend=backend)
+    X, Y = (torch.randn(sized(shape), device=device) for shape in (GRAM, FEATURES))
+    layer = StepFeatures.from_sequences(kernel, Y, landmarks)
+    jobs = {
+        "exact Gram matrix": (partial(kernel, X), gram_cells(list(X))),
+        "step features": (partial(layer, Y), Y.shape[0] * Y.shape[1] * layer.out_features),
+    }
+    limit = arithmetic_limit(device, X.shape[2]) if device.type == "cuda" else np.nan
+    print_header("Billion cells a second", "job", "measured", "arithmetic limit", "share of it")
+    for name, (job, cells) in jobs.items():
+
+        def waited(job: Callable[[], Tensor] = job) -> float:
+            return job().sum().item()
+
+        rate = cells / seconds_of(waited, waited)[0]
+        print_row(name, f"{rate / 1e9:.3g}", f"{limit / 1e9:.3g}", f"{rate / limit:.2f}")
+
+
+def time_classifiers(device: torch.device, backend: str, sized: Callable[..., Any]) -> None:
+    makers: dict[str, Callable[[], Any]] = {
+        "device": lambda: RNTKClassifier(kernel=SequenceKernel(device=device, backend=backend)),
+        f"CPU, {torch.get_num_threads()} threads": RNTKClassifier,
+        "torch MiniRocket, device": partial(TorchMiniRocket, device),
+    }
+    columns = "method", "seconds", "over the first", "accuracy", "agrees with the first"
+    print_header("Fit, and predict as many", "sequences x steps x channels", *columns)
+    for count, steps, channels in map(sized, JOBS):
+        (X, y), (new, truth) = (waves(count, steps, seed, channels) for seed in (0, 1))
+
+        def run(make: Any, rows: int | None, data: Any = (X, y, new)) -> np.ndarray:
+            train, labels, test = (part[:rows] for part in data)
+            return make().fit(train, labels).predict(test)
+
+        warm = max(8, count // 50)
+        runs = [seconds_of(partial(run, m, None), partial(run, m, warm)) for m in makers.values()]
+        for name, (seconds, predicted) in zip(makers, runs, strict=True):
+            shares = (f"{np.mean(predicted == other):.4f}" for other in (truth, runs[0][1]))
+            shape = f"{count:,} x {steps:,} x {channels}"
+            print_row(shape, name, f"{seconds:.3g}", f"{seconds / runs[0][0]:.2f}", *shares)
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--count", type=int, default=4096)
-    parser.add_argument("--steps", type=int, nargs=2, default=[80, 120])
-    parser.add_argument("--channels", type=int, default=1)
-    parser.add_argument("--repeats", type=int, default=2)
-    peers = ["eager", "compiled"]
-    parser.add_argument("--peers", nargs="+", choices=peers, default=peers)
+    parser.add_argument("--backend", default="triton", choices=("triton", "torch"))
+    parser.add_argument("--scale", type=float, default=1.0)
     args = parser.parse_args(arguments)
     if torch.device(args.device).type == "cuda" and not torch.cuda.is_available():
         parser.error("torch finds no CUDA device")
+    device = torch.zeros(1, device=args.device).device
     try:
-        choose("triton", torch.device(args.device), CELL)
+        choose(args.backend, device, RNTK().cell())
     except ValueError as error:
         parser.error(str(error))
 
-    random = np.random.default_rng(0)
-    lengths = random.integers(args.steps[0], args.steps[1], size=args.count, endpoint=True)
-    values = random.normal(size=(args.count, lengths.max(), args.channels))
-    X = torch.tensor(values, dtype=torch.float32, device=args.device)
-    grams = {name: METHODS[name]() for name in ["triton", *args.peers]}
-    print(torch.cuda.get_device_name(X.device) if X.is_cuda else "Triton's interpreter, on the CPU")
-    check_accuracy(grams, X[:SAMPLE], lengths[:SAMPLE])
-    torch.compiler.reset()  # so that the compiled peer is tuned for the timed sizes
+    def sized(shape: tuple[int, int, int]) -> tuple[int, int, int]:
+        count, steps, channels = shape
+        return max(8, round(count * args.scale)), max(10, round(steps * args.scale)), channels
 
-    cells = (lengths.sum() ** 2 + (lengths**2).sum()) / 2  # of the pairs i <= j
-    calls = {name: partial(gram, X, lengths=lengths) for name, gram in grams.items()}
-    calls["triton, with gradients"] = partial(gradient, grams["triton"], X, lengths)
-    print("\n| method | seconds | billion cells a second | time over Triton's |")
-    print("| --- " * 4 + "|")
-    seconds = {}
-    for name, call in calls.items():
-        took = seconds[name] = best_seconds(call, args.repeats)
-        rate, ratio = cells / took / 1e9, took / seconds["triton"]
-        print(f"| {name} | {took:.3f} | {rate:.3g} | {ratio:.2f} |", flush=True)
-    if X.is_cuda:
-        limit = arithmetic_limit(X.device, args.channels)
-        took = cells / limit
-        ratio = took / seconds["triton"]
-        print(f"| arithmetic limit | {took:.3f} | {limit / 1e9:.3g} | {ratio:.2f} |")
+    print(torch.cuda.get_device_name(device) if device.type == "cuda" else f"{device}, not a GPU")
+    check(device, args.backend, *sized((32, 100, 1))[:2])
+    time_cells(device, args.backend, sized, max(8, round(LANDMARKS * args.scale)))
+    time_classifiers(device, args.backend, sized)
 
 
 if __name__ == "__main__":

@@ -51,6 +51,11 @@ def available_memory(device: torch.device | None = None) -> int:
     return free
 
 
+def has_room(device: torch.device, size: float) -> bool:
+    """Whether so many bytes may stay on an accelerator. What has no room streams through it."""
+    return device.type != "cpu" and size <= available_memory(device) / 4
+
+
 def require_memory(size: float, what: str, advice: str, device: torch.device | None = None) -> None:
     if size > _NEVER_REFUSED and size > (free := available_memory(device)):
         raise TooLargeError(

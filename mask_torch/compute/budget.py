@@ -35,7 +35,8 @@ def matrix_work(kernel: MultiViewKernel, lengths: np.ndarray, new: int = 0) -> f
     cells, count = 1 + kernel.channels / _CHANNELS_A_CELL, len(lengths)
     pairs = kernel.pair_cells(lengths, lengths) * cells
     pairs = max(pairs, _CELLS_A_PAIR * len(kernel.terms) * count**2)
-    return pairs * (1 / 2 + new / count) + kernel.own_cells(lengths) * cells
+    alone = kernel.own_cells(lengths) + sum(term.norm_cells(lengths) for term in kernel.terms)
+    return pairs * (1 / 2 + new / count) + alone * cells
 
 
 def is_quick(kernel: MultiViewKernel, x: Ragged, new: int = 0) -> bool:

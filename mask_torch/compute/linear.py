@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from mask_torch.compute import matrices
 from mask_torch.compute.runner import Runner
@@ -20,7 +21,9 @@ class Linear:
     offset: np.ndarray  # (outputs,)
 
     def __call__(self, runner: Runner, x: Ragged) -> np.ndarray:
-        return matrices.project(runner, x, self.references, self.weights, np.float64) + self.offset
+        return (
+            matrices.project(runner, x, self.references, self.weights, torch.float64) + self.offset
+        )
 
     def compose(self, weights: np.ndarray, offset: np.ndarray | float = 0.0) -> "Linear":
         """self(x) @ weights + offset."""

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import DTypeLike
 from torch import Tensor
 
 from mask_torch.compute.runner import CHUNK_VALUES, Runner
@@ -39,26 +38,35 @@ def matrix(
     runner: Runner, x: References, y: References | None = None, *, distance: bool = False
 ) -> np.ndarray:
     """The kernel or Eq. 12's distance: (N, M) between sequences and y, or (N, N) within x."""
-    result = _empty(len(x), len(x if y is None else y), runner.dtype)
+    return to_host(matrix_tensor(runner, x, y, distance=distance))
+
+
+def matrix_tensor(
+    runner: Runner, x: References, y: References | None = None, *, distance: bool = False
+) -> Tensor:
+    """`matrix`, on the device if it fits there."""
+    result = _empty(runner, len(x), len(x if y is None else y), runner.fitted.dtype)
     if not isinstance(x, Ragged):
         features = runner.encode_references(x)
-        for rows, columns in tiles_of([slice(top, top + 1024) for top in range(0, len(x), 1024)]):
+        side = 1024 * math.isqrt(_room(runner))
+        for rows, columns in tiles_of([slice(top, top + side) for top in range(0, len(x), side)]):
             block = _tile(runner, features[rows], features[columns], rows == columns, distance)
+            block = block.to(result.device)
             result[rows, columns], result[columns, rows] = block, block.T
     elif y is not None:
         for rows, strip in strips(runner, x, y, distance=distance):
-            result[rows] = to_host(strip)
+            result[rows] = strip.to(result)
     else:
         plain, centre = runner.fitted.centred_later(x)
         _fill(result, replace(runner, fitted=plain), x, distance or centre is not None)
         if centre is not None:
-            centre(torch.from_numpy(result), distance)
+            centre(result, distance)
     return result
 
 
 def references_of(runner: Runner, x: Ragged) -> References:
     """What a model keeps in order to compare new sequences with x."""
-    return features(runner, x) if runner.fitted.has_features else x.clone()
+    return project_tensor(runner, x, None, None) if runner.fitted.has_features else x.clone()
 
 
 def tiles(runner: Runner, x: Ragged) -> list[Tile]:
@@ -76,7 +84,7 @@ def tiles_of(bands: list[slice]) -> list[Tile]:
 
 def tile_values(
     runner: Runner, x: Ragged, wanted: list[Tile], distance: bool
-) -> Generator[tuple[Tile, np.ndarray], None, None]:
+) -> Generator[tuple[Tile, Tensor], None, None]:
     bands = {band.start: band for tile in wanted for band in tile}
     steps = {start: x.lengths[band].sum() / len(x.values) for start, band in bands.items()}
     pairs, alone = runner.pair_cells(x.lengths, x.lengths), runner.own_cells(x.lengths)
@@ -103,7 +111,7 @@ def strips(
     references: References | None,
     *,
     distance: bool = False,
-    weights: np.ndarray | None = None,
+    weights: np.ndarray | Tensor | None = None,
 ) -> Iterator[tuple[slice, Tensor]]:
     """The matrix between x and the references, times any `weights`, on the device."""
     parts = strip_rows(runner, x, references)
@@ -124,7 +132,9 @@ def strip_rows(runner: Runner, x: Ragged, references: References | None) -> list
     if isinstance(references, Ragged):
         cells += runner.pair_cells(x.lengths, references.lengths)
     most = min(most, room * _PIECE_FEATURES // max(runner.width, 1))
-    steps = min(room * _PIECE_CELLS / cells * len(x.values), 4 * CHUNK_VALUES / x.values.shape[1])
+    steps = min(
+        room * _PIECE_CELLS / cells * len(x.values), 4 * room * CHUNK_VALUES / x.values.shape[1]
+    )
     return x.chunks(int(max(steps, _LEAST_ROWS * x.lengths.mean())), max(_LEAST_ROWS, most))
 
 
@@ -132,16 +142,33 @@ def project(
     runner: Runner,
     x: Ragged,
     references: References | None,
-    weights: np.ndarray | None,
-    dtype: DTypeLike | None = None,
+    weights: np.ndarray | Tensor | None,
+    dtype: torch.dtype | None = None,
 ) -> np.ndarray:
     """`matrix(x, references) @ weights`, without holding the matrix."""
+    return to_host(project_tensor(runner, x, references, weights, dtype))
+
+
+def project_tensor(
+    runner: Runner,
+    x: Ragged,
+    references: References | None,
+    weights: np.ndarray | Tensor | None,
+    dtype: torch.dtype | None = None,
+) -> Tensor:
+    """`project`, on the device if it fits there."""
     result: Any = None
+    dtype, advice = (
+        dtype or runner.fitted.dtype,
+        "Use fewer landmarks, or fewer sequences at a time.",
+    )
     for rows, block in strips(runner, x, references, weights=weights):
+        if len(block) == len(x):
+            result = block.to(dtype)
+            continue
         if result is None:
-            advice = "Use fewer landmarks, or pass fewer sequences at a time."
-            result = _empty(len(x), block.shape[1], dtype or runner.dtype, "result", advice)
-        result[rows] = to_host(block)
+            result = _empty(runner, len(x), block.shape[1], dtype, "result", advice)
+        result[rows] = block.to(result)
     return result
 
 
@@ -151,28 +178,36 @@ def features(runner: Runner, x: Ragged) -> np.ndarray:
 
 
 def _empty(
-    rows: int, columns: int, dtype: DTypeLike, what: str = "Gram matrix", advice: str = TOO_LARGE
-) -> np.ndarray:
-    size = rows * columns * np.dtype(dtype).itemsize
+    runner: Runner,
+    rows: int,
+    columns: int,
+    dtype: torch.dtype,
+    what: str = "Gram matrix",
+    advice: str = TOO_LARGE,
+) -> Tensor:
+    size = rows * columns * dtype.itemsize
+    if runner.has_room(size):
+        return torch.empty(rows, columns, dtype=dtype, device=runner.device)
     require_memory(size, f"a {what} of {rows:,} by {columns:,}", advice)
-    return np.empty((rows, columns), dtype)
+    return torch.empty(rows, columns, dtype=dtype)
 
 
-def _fill(result: np.ndarray, runner: Runner, x: Ragged, distance: bool) -> None:
+def _fill(result: Tensor, runner: Runner, x: Ragged, distance: bool) -> None:
     order = np.argsort(x.lengths, kind="stable")  # like lengths leave the back ends little to pad
-    x = x[order]
+    x, places = x[order], torch.as_tensor(order, device=result.device)
     for tile, block in tile_values(runner, x, tiles(runner, x), distance):
-        result[order[tile.rows, None], order[tile.columns]] = block
-        result[order[tile.columns, None], order[tile.rows]] = block.T
+        block = block.to(result.device)
+        result[places[tile.rows, None], places[tile.columns]] = block
+        result[places[tile.columns, None], places[tile.rows]] = block.T
 
 
 def _room(runner: Runner) -> int:
     return 1 if runner.device.type == "cpu" else _GPU_PIECES
 
 
-def _tile(runner: Runner, x: Any, y: Any, diagonal: bool, distance: bool) -> np.ndarray:
+def _tile(runner: Runner, x: Any, y: Any, diagonal: bool, distance: bool) -> Tensor:
     block = runner.compare(x, x if diagonal else y, "symmetric" if diagonal else "cross", distance)
-    return to_host(block.to(runner.fitted.dtype))
+    return block.to(runner.fitted.dtype)
 
 
 def _strip(

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mask_torch.kernel.devices import computing_device
 from mask_torch.kernel.settings import Pairing
-from mask_torch.resources import limit_threads
+from mask_torch.resources import has_room, limit_threads
 from mask_torch.runtime import Runtime
 from mask_torch.sequences.ragged import Ragged, to_host
 from mask_torch.views.module import MultiViewKernel
@@ -64,6 +64,10 @@ class Runner:
 
     def own_cells(self, lengths: np.ndarray) -> float:
         return self.fitted.own_cells(lengths)
+
+    def has_room(self, size: float) -> bool:
+        """Whether so many bytes may stay on an accelerator, beside the work on them."""
+        return has_room(self.device, size)
 
     def tensor(self, array: Any) -> Tensor:
         """An array or a tensor on the device."""

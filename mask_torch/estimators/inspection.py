@@ -30,7 +30,7 @@ def neighbors_under(model: KernelMethod, X: Any, count: int) -> Neighbors:
     if kernel.landmarks is None:
         return Index(Basis(x, None)).within(runner, count)
     basis = basis_of(runner.quiet(), kernel.landmarks)
-    return LowRank(basis, basis(runner, x), runner).graph(count, seed=0)
+    return LowRank(basis, basis.tensor(runner, x)).graph(count, seed=0)
 
 
 def pair_shares(

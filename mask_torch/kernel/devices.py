@@ -4,6 +4,9 @@ The variances of the steps and the long sums need float64, which Apple's MPS dev
 tensors go to the host, which shares its memory and has the fused loops, and the result goes back.
 """
 
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -28,3 +31,10 @@ def delivered(result: Tensor, device: torch.device) -> Tensor:
     if device.type in WITHOUT_FLOAT64 and result.dtype == torch.float64:
         result = result.float()
     return result.to(device)
+
+
+def full_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """A context without autocast, on the device where this one's tensors are computed."""
+    kind = computing_device(device).type
+    available = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+    return torch.autocast(kind, enabled=False) if available else nullcontext()

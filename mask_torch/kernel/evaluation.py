@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mask_torch.kernel import backends, finish
-from mask_torch.kernel.devices import computing_device, delivered, for_computing
+from mask_torch.kernel.devices import delivered, for_computing, full_precision
 from mask_torch.kernel.inputs import Encoded, encoded_sides, ragged_sides
 from mask_torch.kernel.recursion import step_cells
 from mask_torch.kernel.settings import Network, Pairing
@@ -127,7 +127,3 @@ def _norms(network: Network, x: Steps) -> Tensor:
 
 def _common_dtype(sides: list[Ragged]) -> torch.dtype:
     return reduce(torch.promote_types, [side.values.dtype for side in sides])
-
-
-def full_precision(device: torch.device) -> torch.autocast:
-    return torch.autocast(computing_device(device).type, enabled=False)

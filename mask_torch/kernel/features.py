@@ -12,7 +12,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from mask_torch.checks import check_count, check_flag, check_number
 from mask_torch.kernel import backends, evaluation, finish, opaque
 from mask_torch.kernel.cache import Cache
-from mask_torch.kernel.devices import computing_device, delivered, for_computing
+from mask_torch.kernel.devices import computing_device, delivered, for_computing, full_precision
 from mask_torch.kernel.landmarks import Landmarks
 from mask_torch.kernel.module import RNTK, as_operands, from_operands, network_of
 from mask_torch.kernel.pieces import cut_pieces
@@ -227,7 +227,7 @@ def _features(
         "Pass the sequences in batches.",
         computing_device(device),
     )
-    with evaluation.full_precision(device):
+    with full_precision(device):
         landmarks = _kept_landmarks(kernel, pieces, jitter, dtype)
         response = landmarks.respond(for_computing(x))
         features = landmarks.whitening(response.sums)

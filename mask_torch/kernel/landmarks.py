@@ -11,7 +11,6 @@ landmark. A network without memory also has *peaks*: the largest k(t, j) along t
 """
 
 import math
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,15 +20,13 @@ from torch import Tensor
 from mask_torch.kernel import backends, evaluation, finish
 from mask_torch.kernel.backends.fused import Fused
 from mask_torch.kernel.nystrom import Whitening
-from mask_torch.kernel.recursion import cell_rows
-from mask_torch.kernel.settings import Cell, Network
+from mask_torch.kernel.settings import Network
+from mask_torch.kernel.sweep import Sweep, peak_cells, peak_rows
 from mask_torch.resources import require_memory
 from mask_torch.sequences.ragged import Ragged, is_vmapped
 
 if TYPE_CHECKING:
     from mask_torch.kernel.backends.fused_cpu.landmarks import LandmarkLoop
-
-_ROW_CELLS = 2**17  # of one row of the torch ops on a CPU
 
 
 class Landmarks:
@@ -50,11 +47,13 @@ class Landmarks:
         steps = step_features(network._replace(readout="sum"), pieces, dtype)[0]
         # A landmark's size cancels against its norm, so autograd may take the divisor as constant.
         largest = steps.values[..., :1].detach().amax(1, keepdim=True)
-        self.steps = with_omega(steps, steps.values[..., :1] / largest.masked_fill(largest == 0, 1))
+        steps = with_omega(steps, steps.values[..., :1] / largest.masked_fill(largest == 0, 1))
+        self.steps = steps.grid().ragged(steps.values)
         self.loop: LandmarkLoop | None = None
         if _is_fused(network, steps.values):
             self.loop = backends.load("numba").LandmarkLoop(self.steps.values, network.cell.ntk)
         self._whitening: Whitening | None = None
+        self._sweep: Sweep | None = None
         self._is_fixed = not backends.is_differentiated(self.steps.values)
         self._sigmas = _tame_sigmas(network) if self.loop is not None else None
 
@@ -70,6 +69,13 @@ class Landmarks:
                 gram = finish.check_finite(self._gram(), normalized=True)
                 self._whitening = Whitening(gram, self._jitter, fused=self.loop is not None)
         return self._whitening
+
+    @property
+    def sweep(self) -> Sweep:
+        """The torch ops for these landmarks, where no gradient is needed."""
+        if self._sweep is None:
+            self._sweep = Sweep(self.steps, self.network.cell)
+        return self._sweep
 
     def respond(self, x: Ragged) -> "Response":
         network, dtype = self.network, self.steps.values.dtype
@@ -96,10 +102,7 @@ class Landmarks:
         if self.loop is not None and (not recorded or _has_fused_gradients(self.loop, steps)):
             gram = Response(self, Ragged(like, np.ones(len(like), np.int64)), like, recorded).sums
         elif not recorded and backends.choose(self.network.backend, like.device, cell) == "torch":
-            gram, omega = like.new_empty(len(like), len(like)), like[..., 0].T
-            for rows, cells in landmark_cells(steps, like, cell):
-                at = steps.index(rows)
-                gram[at] = (cells * omega[:, at, None] * omega[:, None]).sum(0)
+            gram = self.sweep.gram()
         else:
             gram = Response(self, _prefixes(steps), like, recorded).sums
         return (gram + gram.T) / 2
@@ -122,8 +125,9 @@ class Response:
             sums, self._peaks = loop.sums(steps)
         elif loop is not None and _has_fused_gradients(loop, steps):
             sums, self._peaks = self._with_fused_gradients(loop)
-        elif not recorded and backends.choose(backend, y.values.device, cell) == "triton":
-            sums, self._peaks = backends.load("triton").step_sums(steps, y, cell)
+        elif not recorded and (name := backends.choose(backend, y.values.device, cell)) != "numba":
+            fused = name == "triton" and backends.load(name).step_sums(steps, y, cell)
+            sums, self._peaks = fused or landmarks.sweep.sums(steps)
         else:
             sums = backends.cell_sums(steps, y, "steps", cell, backend)
         self.sums = sums[:, 0] if sums.shape[1] == 1 else sums.sum(1)
@@ -146,16 +150,10 @@ class Response:
             claims = torch.zeros_like(weights) if peak_weights is None else peak_weights
             parts = loop.shares(x, weights, claims, claims if peak_weights is None else self.peaks)
         else:
-            owners, omega = x.grid().owners, x.values[:, :, 0].T
-            parts, weighted = torch.zeros_like(omega, dtype=torch.float64), y[:, :, 0].T[:, None]
-            for rows, cells in landmark_cells(x, y, cell):
-                at = x.index(rows)
-                parts[:, at] = omega[:, at] * (cells * weighted * weights[owners[at]]).double().sum(
-                    2
-                )
+            parts = self.landmarks.sweep.shares(x, weights)
             if peak_weights is not None:
                 amounts = (peak_weights * self.peaks).double()
-                parts[0].index_add_(0, _peak_rows(x, y, cell).ravel(), amounts.ravel())
+                parts[0].index_add_(0, peak_rows(x, y, cell).ravel(), amounts.ravel())
         return parts[0] if len(parts) == 1 else parts[0] + x.with_values(parts[1]).reversed().values
 
     def _with_fused_gradients(self, loop: "LandmarkLoop") -> tuple[Tensor, ...]:
@@ -224,53 +222,8 @@ def _fused_steps(network: Network, sigmas: Any, x: Ragged, dtype: torch.dtype) -
     return backends.load("numba").steps.step_features(x, sigmas, network.readout == "mean", dtype)
 
 
-def landmark_cells(x: Ragged, y: Tensor, cell: Cell) -> Iterator[tuple[np.ndarray, Tensor]]:
-    """The definition: rows of x (n,), and their cells (directions, n, M) without the omegas.
-
-    x holds step features (S, directions, F), and y those of the pieces end to end. Every row of x
-    comes once.
-    """
-    columns = y.permute(2, 1, 0)[:, :, None].contiguous()
-    order = np.argsort(-x.lengths, kind="stable")
-    while len(order):
-        lengths = x.lengths[order[: _rows_at_once(y)]]
-        lengths = lengths[2 * lengths + 16 >= lengths[0]]  # so that padding at most doubles
-        starts, order = x.starts[order[: len(lengths)]], order[len(lengths) :]
-        rows = starts + np.minimum(np.arange(lengths[0], dtype=np.int64)[:, None], lengths - 1)
-        padded = x.values[x.index(rows)].permute(0, 3, 2, 1)[..., None]
-        for t, cells in enumerate(cell_rows(padded, columns, cell)):
-            running = int((lengths > t).sum())
-            yield rows[t, :running], cells[:, :running]
-
-
-def peak_cells(x: Ragged, y: Tensor, cell: Cell) -> Tensor:
-    """The definition of the peaks (N, M). Without memory, a cell needs only its own two steps."""
-    steps = x.values[:, 0][_peak_rows(x, y, cell)]
-    return next(cell_rows(steps.permute(2, 0, 1)[None], y[:, 0].T[:, None], cell))
-
-
-def _peak_rows(x: Ragged, y: Tensor, cell: Cell) -> Tensor:
-    """The first row (N, M) of each sequence at which each landmark has its peak."""
-    steps, columns = x.values.detach()[:, 0].T[:, :, None], y.detach()[:, 0].T[:, None]
-    owners, size = x.grid().owners, steps.shape[1]
-    peaks = steps.new_full((len(x), len(y)), -math.inf)
-    firsts = torch.full_like(peaks, size, dtype=torch.int64)
-    for rows in torch.arange(size, device=y.device).split(_rows_at_once(y)):
-        cells = next(cell_rows(steps[None, :, rows], columns, cell))
-        own = owners[rows, None].expand_as(cells)
-        higher = peaks.scatter_reduce(0, own, cells, "amax")
-        reaching = torch.where(cells >= higher.gather(0, own), rows[:, None], size)
-        firsts = firsts.masked_fill(higher > peaks, size).scatter_reduce(0, own, reaching, "amin")
-        peaks = higher
-    return firsts
-
-
 def with_omega(steps: Ragged, omega: Tensor) -> Ragged:
     return steps.with_values(torch.cat([omega, steps.values[..., 1:]], dim=2))
-
-
-def _rows_at_once(y: Tensor) -> int:
-    return max(1, _ROW_CELLS * (1 if y.is_cpu else 64) // len(y))
 
 
 def _is_fused(network: Network, values: Tensor) -> bool:

@@ -1,6 +1,7 @@
 """The kernel's settings, as the stages below the module see them."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -69,5 +70,7 @@ class Network(NamedTuple):
 
     def sigmas_on(self, device: torch.device) -> Sigmas:
         """In float64. A parameter moves before it widens, as its own device may lack float64."""
-        moved = [s.to(device) if isinstance(s, Tensor) else s for s in self.sigmas]
-        return Sigmas(*[torch.as_tensor(s, dtype=torch.float64, device=device) for s in moved])
+        fill = partial(torch.full, (), dtype=torch.float64, device=device)  # which copies nothing
+        return Sigmas(
+            *[s.to(device).double() if isinstance(s, Tensor) else fill(s) for s in self.sigmas]
+        )

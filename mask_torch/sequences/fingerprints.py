@@ -1,21 +1,29 @@
 """Random numbers that belong to the sequences, so that their order does not change a draw."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from mask_torch.sequences.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged, to_host
 
 
 def fingerprints(x: Ragged) -> np.ndarray:
     """A hash (N,) of each sequence's values, rounded to float32."""
-    found = []
-    for rows in x.chunks(2**18 // x.values.shape[1]):
+    parts = []
+    for rows in x.chunks((2**18 if x.values.is_cpu else 2**24) // x.values.shape[1]):
         part = x[rows]
-        words = part.values.float().contiguous().numpy().view(np.uint32).astype(np.uint64)
-        width = words.shape[1]
-        places = part.positions()[:, None] * width + np.arange(width, dtype=np.int64)
-        cells = scrambled(words + (places.astype(np.uint64) + 1 << np.uint64(32)))
-        found.append(np.add.reduceat(cells.sum(axis=1), part.starts))
-    return np.concatenate(found)
+        words, grid = bits_of(part.values.float()), part.grid()
+        columns = torch.arange(1, words.shape[1] + 1, device=words.device)
+        cells = mixed(words + (grid.positions[:, None] * words.shape[1] + columns << 32))
+        parts.append(grid.sums(cells.sum(dim=1, keepdim=True))[:, 0])
+    return to_host(torch.cat(parts)).view(np.uint64)
+
+
+def bits_of(values: Tensor) -> Tensor:
+    """The bits of float32 or float64 values, as whole numbers of 64 bits."""
+    if values.dtype == torch.float64:
+        return values.contiguous().view(torch.int64)
+    return values.contiguous().view(torch.int32).long() & 0xFFFFFFFF
 
 
 def random_keys(x: Ragged) -> np.ndarray:
@@ -32,7 +40,16 @@ def ranks_among_equals(values: np.ndarray) -> np.ndarray:
 
 
 def scrambled(words: np.ndarray) -> np.ndarray:
-    """The output function of SplitMix64."""
-    words = (words ^ words >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ words >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return words ^ words >> np.uint64(31)
+    """`mixed` for an array of unsigned numbers."""
+    return mixed(torch.tensor(words.view(np.int64))).numpy().view(np.uint64)
+
+
+def mixed(words: Tensor) -> Tensor:
+    """The output function of SplitMix64, on signed numbers, whose products wrap round alike."""
+    words = folded(words, 30) * (0xBF58476D1CE4E5B9 - 2**64)
+    return folded(folded(words, 27) * (0x94D049BB133111EB - 2**64), 31)
+
+
+def folded(words: Tensor, shift: int) -> Tensor:
+    """words ^ words >> shift, with the shift of unsigned numbers."""
+    return (words >> shift).bitwise_and_(2 ** (64 - shift) - 1).bitwise_xor_(words)

@@ -7,8 +7,10 @@ The shared run must be too varied to be chance, so runs of padding, plateaus and
 from collections.abc import Iterator
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from mask_torch.sequences.fingerprints import scrambled
+from mask_torch.sequences.fingerprints import bits_of, folded, mixed, scrambled
 from mask_torch.sequences.ragged import Ragged, to_host
 
 _EVIDENCE = 56  # bits of surprise in a shared run
@@ -29,9 +31,8 @@ def find_places(
     if known is not None and len(np.unique(known[:, 0])) < len(known):
         return known
     _, distinct, back = np.unique(prints, return_index=True, return_inverse=True)
-    steps, height = np.empty(len(x.values), np.uint64), -(-_CHUNK_VALUES // x.values.shape[1])
-    for top in range(0, len(steps), height):
-        steps[top : top + height] = _step_hashes(to_host(x.values[top : top + height]))
+    height = -(-_CHUNK_VALUES // x.values.shape[1]) * (1 if x.values.is_cpu else 64)
+    steps = np.concatenate([_step_hashes(part) for part in x.values.split(height)])
     surprise = _Surprise(x, distinct)
     starts, lengths = x.starts[distinct], x.lengths[distinct]
     parents, offsets = list(range(len(distinct))), [0] * len(distinct)
@@ -94,14 +95,13 @@ class _Surprise:
             words = np.diff(values, axis=0).astype(np.float32).view(np.uint32)
         # Two or three digits are kept, so that rounding does not make equal changes differ.
         rounded = ((words + np.uint32(0x8000)) & np.uint32(0xFFFF0000)).view(np.float32)
-        return (_step_hashes(rounded) % np.uint64(_BUCKETS)).astype(np.int64)
+        return (_step_hashes(torch.from_numpy(rounded)) % np.uint64(_BUCKETS)).astype(np.int64)
 
 
-def _step_hashes(values: np.ndarray) -> np.ndarray:
-    words = np.ascontiguousarray(values).view(f"u{values.itemsize}").astype(np.uint64)
-    words ^= words >> np.uint64(29)  # the product below carries bits only upwards
-    factors = scrambled(np.arange(1, words.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
-    return scrambled(words @ factors)
+def _step_hashes(values: Tensor) -> np.ndarray:
+    words = folded(bits_of(values), 29)  # the product below carries bits only upwards
+    factors = mixed(torch.arange(1, words.shape[1] + 1, device=words.device)) | 1
+    return to_host(mixed((words * factors).sum(dim=1))).view(np.uint64)
 
 
 def _window_hashes(steps: np.ndarray, width: int) -> np.ndarray:

@@ -21,7 +21,7 @@ from mask_torch.estimators.core.settings import (
     reading_of,
 )
 from mask_torch.estimators.sequence_kernel import SequenceKernel, parameters_of
-from mask_torch.sequences.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged, to_host
 from mask_torch.storage.atomic import check_writable
 from mask_torch.storage.gram_draft import Draft, Job
 from mask_torch.views.families import STEP_FAMILIES
@@ -94,7 +94,7 @@ def write_gram(
         wanted = [tiles[number] for number in numbers]
         with closing(matrices.tile_values(runner, x, wanted, distance)) as values:
             for number, (tile, block) in zip(numbers, values, strict=True):
-                draft.write(number, tile.rows.start, tile.columns.start, block)
+                draft.write(number, tile.rows.start, tile.columns.start, to_host(block))
         draft.publish()
     return np.load(path, mmap_mode="r")
 
@@ -126,5 +126,5 @@ def _settings(given: Parameters) -> dict[str, Any]:
 def _digest(x: Ragged) -> str:
     digest = hashlib.sha256(x.lengths.astype("<i8").tobytes())
     for part in x.chunks(2**16):
-        digest.update(x[part].values.numpy().astype("<f8").tobytes())
+        digest.update(to_host(x[part].values).astype("<f8").tobytes())
     return digest.hexdigest()

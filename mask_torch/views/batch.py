@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 FLAT = 1e-6  # a sequence that varies by less than this many units is not magnified further
 _BATCH_STEPS = 2**15  # of one channel: the views' arrays then stay in a cache
 _BATCH_SEQUENCES = 512
+_DEVICE_BATCHES = 64  # of the CPU make one of an accelerator, whose views then take about 1 GB
 
 
 class Batch:
@@ -116,13 +117,16 @@ def places(lengths: np.ndarray) -> np.ndarray:
     return np.arange(lengths.sum(), dtype=np.int64) - starts.repeat(lengths)
 
 
-def over_slices(function: Callable[[slice], Result], x: Ragged, hands: int = 8) -> list[Result]:
-    """`function` of consecutive parts of x, on the CPU's threads. Another device takes x whole.
+def over_slices(
+    function: Callable[[slice], Result], x: Ragged, device: torch.device, hands: int = 8
+) -> list[Result]:
+    """`function` of consecutive parts of x, in batches that suit the device.
 
-    The parts can be dealt evenly to so many `hands`. There must be no gradients to record.
+    On a CPU they run on threads, and can be dealt evenly to so many `hands`. There must be no
+    gradients to record.
     """
-    if not x.values.is_cpu:
-        return [function(slice(0, len(x)))]
     most, size = _BATCH_STEPS * 8 // (7 + x.values.shape[1]), x.values.shape[0]
+    if device.type != "cpu":
+        return [function(rows) for rows in x.chunks(most * _DEVICE_BATCHES)]
     steps = max(most // 8, -(-size // (hands * -(-size // (hands * most)))))
     return in_threads(function, [slice(0, 1)] if len(x) == 1 else x.chunks(steps, _BATCH_SEQUENCES))

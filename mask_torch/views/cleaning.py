@@ -122,6 +122,10 @@ class Cleaned(NamedTuple):
     usual: Ragged  # those that statistics may rest on: none of their values had to be clipped
     presence: Tensor  # (m,): the share of the steps at which each channel was measured
 
+    def to(self, device: torch.device) -> "Cleaned":
+        x = self.x.to(device)
+        return self._replace(x=x, usual=x if self.usual is self.x else self.usual.to(device))
+
 
 def fit_cleaning(x: Ragged, wild: str, standardize: bool, measured: bool) -> Cleaned:
     """Only `measured` numbers that are standardised have limits: the others' size is meant."""

@@ -65,7 +65,7 @@ class FeatureKernel(MultiViewKernel):
     ) -> Tensor:
         if columns is not None:
             return super().project(x, columns, weights, precision)
-        x, precision = x.to(self.weights.device), precision or self.dtype
+        precision = precision or self.dtype
         centre, times = self._centre(precision), _times(weights, precision)
 
         def of_batch(rows: slice) -> Tensor:
@@ -75,13 +75,13 @@ class FeatureKernel(MultiViewKernel):
             return of_batch(slice(0, len(x)))
         # Once here, or each thread would do it.
         self.kept(precision, lambda: [term.prepare(precision) for term in self.terms])
-        parts = over_slices(of_batch, x, thread_count())
+        parts = over_slices(of_batch, x, self.weights.device, thread_count())
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
     def shares(
         self, x: Ragged, references: None, weights: Tensor, offset: Tensor, outputs: Tensor | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        mean, x = self.mean, x.to(self.weights.device)
+        mean = self.mean
         constants = offset if mean is None else offset + weights[-1] * math.sqrt(0.5)
         widths = [term.width for term in self.terms]
 
@@ -103,7 +103,7 @@ class FeatureKernel(MultiViewKernel):
             ]
             return on_input(batch.grid.lengths, parts, even), to_host(constants[chosen])
 
-        shares, own = zip(*over_slices(split, x), strict=True)
+        shares, own = zip(*over_slices(split, x, self.weights.device), strict=True)
         return np.concatenate(shares), np.concatenate(own)
 
     def pair_shares(self, x: Ragged, rows: np.ndarray, partners: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from mask_torch.checks import check_auto_count
 from mask_torch.encoders.base import Encoder
 from mask_torch.kernel.cache import Cache
-from mask_torch.kernel.devices import for_computing
+from mask_torch.kernel.devices import for_computing, full_precision
 from mask_torch.kernel.features import StepFeatures
 from mask_torch.kernel.module import RNTK, learn_sigmas, settings_of
 from mask_torch.kernel.pieces import cut_pieces
@@ -175,7 +175,7 @@ def fit_module(x: Ragged, views: Any, step_landmarks: Any, learnable: bool) -> M
     count = check_auto_count("step_landmarks", step_landmarks)
     settings = Settings(settings_of(RNTK(normalize=True)), dtype, checked_views(views), count)
     cleaned = fit_cleaning(x.with_values(x.values.to(getattr(torch, dtype))), "clip", True, True)
-    with torch.autocast(x.values.device.type, enabled=False):
+    with full_precision(x.values.device):
         fitting = Fitting(cleaned, settings, device=x.values.device)
         kernel = fitting.kernel(count is not None).thawed()
     if learnable:
@@ -200,7 +200,9 @@ def weighed(
     """
     probe, terms = _normalized(kernel), list(kernel.terms)
     if features:
-        parts = over_slices(lambda rows: probe.encode_terms(anchors[rows]).terms, anchors)
+        parts = over_slices(
+            lambda rows: probe.encode_terms(anchors[rows]).terms, anchors, kernel.weights.device
+        )
         codes = Codes([torch.cat(blocks) for blocks in zip(*parts, strict=True)], kernel.dtype)
     else:
         codes = probe.encode_terms(anchors)

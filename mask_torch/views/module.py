@@ -24,7 +24,7 @@ from mask_torch.views.part import Callee, Part, checked_input
 
 # What a model keeps of its training sequences: themselves or their features. Where a matrix has
 # references for its columns, None stands for the features themselves.
-References = Ragged | np.ndarray
+References = Ragged | np.ndarray | Tensor
 
 
 class MultiViewKernel(Callee):

@@ -123,7 +123,7 @@ class PairKernel(MultiViewKernel):
             ]
             return on_input(batch.grid.lengths, parts, self.weights.new_zeros(len(batch)))
 
-        shares = np.concatenate(over_slices(split, firsts))
+        shares = np.concatenate(over_slices(split, firsts, self.weights.device))
         if self.anchors is None or codes.radius is None:
             return shares
         evenly = self.weights.new_full((self._anchor_count, 1), 1 / self._anchor_count)
@@ -200,7 +200,7 @@ def _centred(gap: Tensor, x_radius: Tensor, y_radius: Tensor) -> Tensor:
 def _places(anchors: Ragged, x: Ragged) -> list[int] | None:
     """Where each anchor stands in x, if all of them are there."""
     if not (x.values.is_cpu and anchors.values.is_cpu):
-        return None
+        return None  # on an accelerator, their columns cost less than the search would
     places, firsts = [], x.values.numpy()[x.starts, 0]
     for anchor in anchors.unbind():
         likely = np.flatnonzero((x.lengths == len(anchor)) & (firsts == anchor[0, 0].item()))

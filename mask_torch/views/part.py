@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mask_torch.kernel import opaque
 from mask_torch.kernel.cache import Cache
-from mask_torch.kernel.devices import computing_device, delivered, for_computing
+from mask_torch.kernel.devices import computing_device, delivered, for_computing, full_precision
 from mask_torch.kernel.features import StepFeatures
 from mask_torch.kernel.module import RNTK
 from mask_torch.sequences.convert import float_type
@@ -154,7 +154,7 @@ def _run(module: Callee, job: str, channels_first: bool, inputs: dict[str, Any])
     device = next(module.buffers()).device
     if (host := computing_device(device)) != device:
         module = _built(module.blueprint, [tensor.to(host) for tensor in _tensors(module)])
-    with torch.autocast(host.type, enabled=False):
+    with full_precision(host):
         return delivered(_frozen_twin(module, {}).run(job, channels_first, **inputs), device)
 
 

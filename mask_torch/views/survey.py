@@ -59,7 +59,9 @@ class Survey:
         self._order = np.lexsort((x.lengths, to_host(torch.cat(self.over_batches(self._scores)))))
 
     def over_batches(self, function: Callable[[Batch], Result]) -> list[Result]:
-        return over_slices(lambda rows: function(self.batch(self.x[rows])), self.x)
+        return over_slices(
+            lambda rows: function(self.batch(self.x[rows])), self.x, self.presence.device
+        )
 
     def can_coarsen(self, scale: int, steps: int) -> bool:
         """Whether there is to be a view at this scale, if it needs `steps` steps."""

@@ -57,8 +57,12 @@ class Term(Part):
         raise NotImplementedError
 
     def own_cells(self, lengths: np.ndarray) -> float:
-        """The work of encoding."""
-        raise NotImplementedError
+        """The work of explicit features."""
+        return 0.0
+
+    def norm_cells(self, lengths: np.ndarray) -> float:
+        """The work of each K(x, x)."""
+        return 0.0
 
     def _rows(self, lengths: np.ndarray) -> float:
         """The prepared steps, times the layers that each passes through."""
@@ -93,8 +97,8 @@ class Exact(Term):
             len(y_lengths) if last else self.view.lengths(y_lengths).sum()
         )
 
-    def own_cells(self, lengths: np.ndarray) -> float:
-        """K(x, x) takes as long for one long sequence as for a full set of lanes."""
+    def norm_cells(self, lengths: np.ndarray) -> float:
+        """One long sequence takes as long as a full set of lanes."""
         longest = np.sort(lengths)[::-_LANES]
         steps = 1 if self.network.readout == "last" else self.view.lengths(longest).astype(float)
         return _LANES * self._rows(longest) * float(np.sum(steps**2) / np.sum(steps))

@@ -1,65 +1,15 @@
-"""Input on a device without float64: Apple's MPS where there is one, and always a simulated one.
-
-The simulated device borrows the name "meta" and keeps its values on the host. Like MPS, it refuses
-float64, NumPy, and operations that mix it with the host. It cannot show a fault of Apple's own.
-"""
+"""Input on a device without float64: Apple's MPS where there is one, and always a simulated one."""
 
 import pytest
 import torch
-from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 import validation
-from mask_torch import RNTK, StepFeatures, mmd
+from mask_torch import RNTK, MultiViewKernel, StepFeatures, mmd
 from mask_torch.kernel import devices
 from tests.kernel.helpers import assert_near, each, gradients, leaves, sequences
+from tests.simulated import META, simulated_device
 
-META, aten = torch.device("meta"), torch.ops.aten
 BATCH, LENGTHS = torch.stack(sequences([6] * 3, dtype=torch.float32)), torch.tensor([6, 2, 3])
-
-
-class Simulated(torch.Tensor):
-    __torch_function__ = torch._C._disabled_torch_function_impl
-
-    def __new__(cls, host):
-        if host.dtype == torch.float64:
-            raise TypeError("this device has no float64")
-        layout = {"strides": host.stride(), "dtype": host.dtype, "device": META}
-        tensor = torch.Tensor._make_wrapper_subclass(cls, host.shape, **layout)
-        tensor.host = host
-        return tensor
-
-    @classmethod
-    def __torch_dispatch__(cls, *_):
-        raise AssertionError("a simulated tensor outlived its test")
-
-
-class Operations(TorchDispatchMode):
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        kwargs = dict(kwargs or {})
-        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
-        there = any(isinstance(tensor, Simulated) for tensor in tensors)
-        if there and kwargs.get("dtype") == torch.float64:
-            raise TypeError("this device has no float64")
-        here = any(t.ndim and not isinstance(t, Simulated) for t in tensors)
-        if there and here and function not in (aten.copy_.default, aten.index.Tensor):
-            raise RuntimeError(f"{function} got tensors on two devices")
-        if kwargs.get("device") is not None:
-            there, kwargs["device"] = kwargs["device"] == META, torch.device("cpu")
-        plain = tree_map_only(Simulated, lambda tensor: tensor.host, (args, kwargs))
-        result = function(*plain[0], **plain[1])
-        if function._schema.is_mutable:
-            return args[0]
-        return tree_map_only(torch.Tensor, Simulated, result) if there else result
-
-
-class Constructors(TorchFunctionMode):
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        kwargs = kwargs or {}
-        if function in (torch.as_tensor, torch.tensor) and kwargs.get("device") == META:
-            return function(*args, **kwargs | {"device": "cpu"}).to(META)
-        return function(*args, **kwargs)
 
 
 @pytest.fixture(params=["simulated", "mps"])
@@ -72,7 +22,7 @@ def device(request, monkeypatch):
     for module in (devices, validation.batch):
         assert "mps" in module.WITHOUT_FLOAT64
         monkeypatch.setattr(module, "WITHOUT_FLOAT64", {"meta"})
-    with Constructors(), Operations():
+    with simulated_device(has_float64=False):
         yield META
 
 
@@ -144,3 +94,13 @@ def test_the_certificate_runs_its_networks_on_the_host(device):
     assert found.device == str(device)
     assert (found.verdict, found.comparisons) == (expected.verdict, expected.comparisons)
     assert found.comparisons
+
+
+def test_the_default_kernel(device):
+    results = []
+    for place in ("cpu", device):
+        (batch,) = leaves([BATCH.to(place)])
+        features = MultiViewKernel.from_sequences(batch, step_landmarks=4).features(batch + 1)
+        assert features.device == batch.device
+        results.append(torch.cat([features.flatten().cpu(), gradients(features, [batch])]))
+    assert_near(*results, 1e-5)

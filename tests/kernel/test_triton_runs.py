@@ -1,5 +1,7 @@
 """What the contract is too small to reach. These need a GPU, or Triton's interpreter."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -130,18 +132,10 @@ def test_self_check_passes_and_leaves_its_caller_alone(monkeypatch):
     assert torch.equal(torch.get_rng_state(), seed)
 
 
-TINY = f"--device {DEVICE} --count 3 --steps 2 3 --repeats 1 --peers eager".split()
-
-
-def test_benchmark_runs(capsys):
-    gpu_speed.main(TINY)
-    methods = [line.split(" | ")[0] for line in capsys.readouterr().out.splitlines()]
-    assert {"| triton", "| eager", "| triton, with gradients"} <= set(methods)
-
-
-def test_benchmark_does_not_time_a_wrong_kernel(monkeypatch, capsys):
+def test_the_benchmarks_check_passes_and_fails_a_wrong_kernel(monkeypatch):
+    check = partial(gpu_speed.check, torch.device(DEVICE), "triton", 8, 3)
+    check()
     forward = fused_gpu.forward
     monkeypatch.setattr(fused_gpu, "forward", lambda *args: 1.0001 * forward(*args))
-    with pytest.raises(SystemExit, match="above 1e-05"):
-        gpu_speed.main(TINY)
-    assert "seconds" not in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="Gram matrix is above 1e-05"):
+        check()

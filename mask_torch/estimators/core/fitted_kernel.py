@@ -16,7 +16,7 @@ from mask_torch.estimators.core.reading import Intake, Raw, fit_intake
 from mask_torch.estimators.core.settings import Parameters, checked_settings, reading_of, runtime_of
 from mask_torch.kernel.cache import Cache
 from mask_torch.kernel.devices import computing_device
-from mask_torch.resources import limit_threads
+from mask_torch.resources import has_room, limit_threads
 from mask_torch.runtime import Runtime
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.views.balance import Balance
@@ -100,6 +100,8 @@ def fit_views(given: Parameters, raw: Raw) -> tuple[Intake, Fitting]:
         )
     intake, cleaned = fit_intake(raw, reading_of(given), preparation.standardize)
     settings, device = settings._replace(preparation=preparation), computing_device(runtime.device)
+    if has_room(device, cleaned.x.values.nbytes) or device.type == "cpu":
+        cleaned = cleaned.to(device)  # once, and not for each pass over the sequences
     with limit_threads(runtime.threads):
         return intake, Fitting(cleaned, settings, raw.encoder, device, runtime.backend)
 

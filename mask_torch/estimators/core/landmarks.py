@@ -38,10 +38,14 @@ def choose_landmarks(runner: Runner, pool: Ragged, count: int, rng: np.random.Ra
 
 def principal_axes(
     runner: Runner, x: Ragged, shuffled: np.ndarray, count: int
-) -> tuple[Basis, np.ndarray]:
-    """The `count` directions that keep most of a random sample's features; and those features."""
-    sample = matrices.features(runner, x[shuffled[: max(count, _AXES_SAMPLE)]])
-    return Basis(None, to_host(principal_basis(runner.tensor(sample), count))), sample
+) -> tuple[Basis, float]:
+    """The `count` directions that keep most of a sample's features, and the variance lost."""
+    sample = matrices.project_tensor(runner, x[shuffled[: max(count, _AXES_SAMPLE)]], None, None)
+    axes = principal_basis(sample, count)
+    whole, inside = (
+        part.var(dim=0, correction=0).double().sum() for part in (sample, sample @ axes)
+    )
+    return Basis(None, to_host(axes)), max(0.0, float(whole - inside))
 
 
 def basis_error(runner: Runner, basis: Basis, x: Ragged, shuffled: np.ndarray) -> float:

@@ -10,6 +10,7 @@ import torch
 from mask_torch.checks import check_choice
 from mask_torch.encoders.base import Encoder
 from mask_torch.encoders.choice import choose_encoder
+from mask_torch.kernel.devices import for_computing
 from mask_torch.sequences.channels import channel_order
 from mask_torch.sequences.convert import Names, as_ragged, complete_steps, require_channels
 from mask_torch.sequences.padding import Padding
@@ -124,7 +125,7 @@ def _read(X: Any, lengths: Any, encoder: Encoder | None, reading: Reading) -> Ra
         x = as_ragged(
             X, lengths, channels_first=channels_first, missing=reading.missing, names=names
         )
-    values = x.values.detach().cpu()
+    values = for_computing(x).values.detach()
     values = values.to(torch.promote_types(values.dtype, torch.float32))
     return Raw(x.with_values(values), names, encoder)
 

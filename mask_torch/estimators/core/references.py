@@ -7,12 +7,13 @@ that mean a sequence lies. Outliers are found by the distance before that centri
 """
 
 import numpy as np
+import torch
 
 from mask_torch.compute import matrices
 from mask_torch.compute.budget import FEWER, announce
 from mask_torch.compute.linear import Linear
 from mask_torch.compute.runner import Runner
-from mask_torch.sequences.ragged import Ragged, concatenate
+from mask_torch.sequences.ragged import Ragged, concatenate, to_host
 from mask_torch.solvers.outliers import Blends
 from mask_torch.views.module import References
 
@@ -63,5 +64,10 @@ def _gaps(
     own, theirs, zeros = weights.sum(axis=1), np.zeros((len(used), len(x))), np.zeros(len(x))
     theirs[places.reshape(indices.shape), np.arange(len(x))[:, None]] = weights
     if isinstance(references, Ragged):
-        return Linear(concatenate([x, references[used]]), np.vstack([np.diag(own), -theirs]), zeros)
-    return Linear(None, matrices.features(runner, x).T * own - references[used].T @ theirs, zeros)
+        return Linear(
+            concatenate([x, references[used].to(x.values.device)]),
+            np.vstack([np.diag(own), -theirs]),
+            zeros,
+        )
+    others = to_host(torch.as_tensor(references[used]))
+    return Linear(None, matrices.features(runner, x).T * own - others.T @ theirs, zeros)

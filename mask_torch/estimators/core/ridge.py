@@ -119,7 +119,7 @@ class RidgeMethod(KernelMethod):
             memory.cache["examples"] = examples._replace(raw=raw)
         if isinstance(space, Gram):
             return training, _on_gram(space, columns, penalties, self._classifies, memory)
-        history, rows = History(), replace(columns, features=space.runner.tensor(space.features))
+        history, rows = History(), replace(columns, features=space.features)
         history.deal(_in_turn(columns))
         for top in range(0, len(rows), 2**14):
             history.add(rows.take(np.arange(top, min(top + 2**14, len(rows)))))
@@ -275,7 +275,7 @@ def _on_gram(
     space: Gram, columns: Rows, penalties: np.ndarray | None, shared: bool, memory: Memory
 ) -> Solved:
     order = np.argsort(columns.keys, kind="stable")
-    rows = replace(columns, features=space.runner.tensor(space.gram)).take(order)
+    rows = replace(columns, features=space.gram).take(order)
     gram = rows.features[:, rows.tensor(order)]
     axes = Axes.of(gram, rows.tensor(rows.weights))
     fit = ridge.solve(axes, rows.targets, rows.grouping.units(), rows.scored, penalties, shared)

@@ -7,13 +7,14 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.metrics import euclidean_distances
+import torch
+from torch import Tensor
 
 from mask_torch.compute import matrices
 from mask_torch.compute.linear import Linear
 from mask_torch.compute.runner import Runner
 from mask_torch.kernel.nystrom import spanned_by
-from mask_torch.sequences.ragged import Ragged
+from mask_torch.sequences.ragged import Ragged, to_host
 from mask_torch.solvers import search, spectrum
 from mask_torch.solvers.search import Neighbors
 from mask_torch.solvers.spectrum import Spectrum
@@ -36,6 +37,10 @@ class Basis:
     def __call__(self, runner: Runner, x: Ragged) -> np.ndarray:
         return matrices.project(runner, x, self.references, self.projection)
 
+    def tensor(self, runner: Runner, x: Ragged) -> Tensor:
+        """The coordinates, left on the device."""
+        return matrices.project_tensor(runner, x, self.references, self.projection)
+
     def linear(self, weights: np.ndarray, offset: np.ndarray) -> Linear:
         """coordinates @ weights + offset."""
         whole = weights if self.projection is None else self.projection @ weights
@@ -47,7 +52,7 @@ class Index:
     """What a search reads: the references of the basis themselves, or else coordinates."""
 
     basis: Basis
-    coordinates: np.ndarray | None = None
+    coordinates: np.ndarray | Tensor | None = None
 
     @classmethod
     def of(cls, references: References) -> "Index":
@@ -77,7 +82,7 @@ class Index:
         x = self._references
         if len(x) > _SYMMETRIC:
             return search.smallest(matrices.strips(runner, x, x, distance=True), count, True)
-        matrix = runner.tensor(matrices.matrix(runner, x, distance=True))
+        matrix = matrices.matrix_tensor(runner, x, distance=True)
         return search.smallest([(slice(None), matrix)], count, True)
 
     @property
@@ -90,39 +95,40 @@ class Index:
 class Gram:
     """A *row* of a sequence is its kernel with the references: sequences, or their features."""
 
-    references: Ragged | np.ndarray
-    gram: np.ndarray
-    runner: Runner  # whose device does the linear algebra
+    references: References
+    gram: Tensor
 
     @classmethod
     def of(cls, runner: Runner, x: Ragged) -> "Gram":
         references = matrices.references_of(runner, x)
-        return cls(references, matrices.matrix(runner, references), runner)
+        return cls(references, matrices.matrix_tensor(runner, references))
 
     def __len__(self) -> int:
         return len(self.gram)
 
     def spectrum(self, count: int | None) -> Spectrum:
-        return spectrum.of_gram(self.runner.tensor(self.gram), count)
+        return spectrum.of_gram(self.gram, count)
 
     def linear(self, weights: np.ndarray, offset: np.ndarray) -> Linear:
         """row @ weights + offset."""
         if isinstance(self.references, Ragged):
             return Linear(self.references, weights, offset)
-        return Linear(None, self.references.T @ weights, offset)
+        features = torch.as_tensor(self.references)
+        factors = torch.as_tensor(weights, dtype=torch.float64, device=features.device)
+        return Linear(None, to_host(features.T.double() @ factors), offset)
 
     def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
         """Of the training sequences, and the matrix that gives them from a row."""
-        kept, projection, features = spanned_by(self.gram, self.gram.dtype.name)
+        kept, projection, features = spanned_by(gram := to_host(self.gram), gram.dtype.name)
         weights = np.zeros((len(self), len(kept)))
         weights[kept] = projection
-        return features.astype(self.gram.dtype), weights
+        return features.astype(gram.dtype), weights
 
     def distances(self, rows: np.ndarray) -> np.ndarray:
-        return np.sqrt(np.maximum(1 - self.gram[rows], 0))
+        return np.sqrt(np.maximum(1 - to_host(self.gram[rows]), 0))
 
     def graph(self, count: int, seed: int) -> Neighbors:
-        return search.in_gram(self.runner.tensor(self.gram), count)
+        return search.in_gram(self.gram, count)
 
     def index(self) -> Index:
         return Index.of(self.references)
@@ -133,28 +139,29 @@ class LowRank:
     """A *row* of a sequence is its coordinates in the basis."""
 
     basis: Basis
-    features: np.ndarray
-    runner: Runner
+    features: Tensor
     lost: float = 0.0  # the variance that is known to lie outside the basis, times the count
 
     def __len__(self) -> int:
         return len(self.features)
 
     def spectrum(self, count: int | None) -> Spectrum:
-        found = spectrum.of_features(self.runner.tensor(self.features), count)
+        found = spectrum.of_features(self.features, count)
         return found._replace(total=found.total + self.lost)
 
     def linear(self, weights: np.ndarray, offset: np.ndarray) -> Linear:
         return self.basis.linear(weights, offset)
 
     def coordinates(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.features, np.eye(self.features.shape[1])
+        return to_host(self.features), np.eye(self.features.shape[1])
 
     def distances(self, rows: np.ndarray) -> np.ndarray:
-        return euclidean_distances(self.features[rows], self.features) / np.sqrt(2)
+        own = self.features[rows]  # in float64, as the expanded square cancels
+        parts = [torch.cdist(own.double(), part.double()) for part in self.features.split(2**14)]
+        return to_host(torch.cat(parts, dim=1).to(own.dtype)) / np.sqrt(2)
 
     def graph(self, count: int, seed: int) -> Neighbors:
-        return search.in_features(self.runner.tensor(self.features), count, seed)
+        return search.in_features(self.features, count, seed)
 
     def index(self) -> Index:
         return Index(self.basis, self.features)

@@ -111,10 +111,8 @@ class Training:
         require_memory(40 * count**2, f"the matrix of {count:,} landmarks", FEWER)
         runner, x = self.runner.quiet(), self.x
         if self.has_features:
-            basis, sample = landmarks.principal_axes(runner, x, self.order, count)
             self.landmarks = None if self.asked == "auto" else count
-            inside = (sample @ basis.projection).var(axis=0, dtype=np.float64).sum()
-            return basis, max(0.0, sample.var(axis=0, dtype=np.float64).sum() - inside)
+            return landmarks.principal_axes(runner, x, self.order, count)
         if count < len(x):
             pool = self.rng.choice(len(x), landmarks.pool_size(len(x), count), replace=False)
             basis = landmarks.choose_landmarks(runner, x[self.order[pool]], count, self.rng)
@@ -147,4 +145,4 @@ class Training:
     def _low_rank(self, count: int) -> LowRank:
         announce_features(self.runner, self.x, count, self.footprint.copies_of_features)
         basis, lost = self.basis(count)
-        return LowRank(basis, basis(self.runner, self.x), self.runner, lost * len(self.x))
+        return LowRank(basis, basis.tensor(self.runner, self.x), lost * len(self.x))

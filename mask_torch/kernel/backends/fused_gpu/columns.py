@@ -35,7 +35,8 @@ def step_sums(x: Ragged, y: Ragged, cell: Cell) -> tuple[Tensor, Tensor]:
         x_values.new_zeros(shape, dtype=torch.float64),
         x_values.new_full(shape, -math.inf),
     )
-    spans = y.index(np.column_stack([y.starts, y.lengths]))
+    pieces = y.grid()
+    spans = torch.stack([pieces.starts, pieces.counts], dim=1)
     for which, counts, lanes in _launches(x, max(1, PARTS // len(y.values))):
         parts = x_values.new_empty(2, len(y.values), len(lanes))
         for direction, sides in enumerate(zip(x_values, y_values, strict=True)):
@@ -58,13 +59,19 @@ def _launches(x: Ragged, most: int) -> Iterator[tuple[slice, Tensor, Tensor]]:
 
     A lane has its sequence's first step and length, its own first diagonal, and their spacing.
     """
-    counts = -(-x.lengths // ROWS)
-    owners = np.repeat(np.arange(len(x), dtype=np.int64), counts)
-    firsts = np.arange(len(owners), dtype=np.int64) - (np.cumsum(counts) - counts)[owners]
-    table = x.index(np.column_stack([x.starts[owners], x.lengths[owners], firsts, counts[owners]]))
-    for top in range(0, len(owners), most):
-        some = owners[top : top + most]
-        yield slice(some[0], some[-1] + 1), x.index(np.bincount(some - some[0])), table[top:][:most]
+    steps = x.grid()
+    lanes = steps.derived(lambda lengths: (lengths + ROWS - 1) // ROWS)
+    starts, lengths, counts = (lanes.each(c) for c in (steps.starts, steps.counts, lanes.counts))
+    table, ends = (
+        torch.stack([starts, lengths, lanes.positions, counts], dim=1),
+        lanes.lengths.cumsum(),
+    )
+    for top in range(0, lanes.size, most):
+        bottom = min(top + most, lanes.size)
+        first, last = np.searchsorted(ends, [top, bottom - 1], side="right").tolist()
+        which = slice(first, last + 1)
+        edges = (lanes.starts[which] + lanes.counts[which], lanes.starts[which])
+        yield which, edges[0].clamp_max(bottom) - edges[1].clamp_min(top), table[top:bottom]
 
 
 @triton.jit(
