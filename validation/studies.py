@@ -18,6 +18,7 @@ from validation.convergence import convergence, width_needed
 from validation.crops import choose_crops, cut, thin
 from validation.limit import Probe, plain_autograd
 from validation.report import Recomputation
+from validation.step_training import check_step_training
 from validation.steps import check_steps
 from validation.training import training
 
@@ -81,6 +82,7 @@ def study(
     Returns a dict that `json.dumps` accepts, with None for a number that is not finite and for a
     part that could not run ("skipped" says why). Its "verdict" joins those of "certificate",
     "steps" and "fitted". "convergence", "width_needed" and "training" are measurements only.
+    A failure of "step_training", which has a target at each step, fails the study too.
     """
     plan = THOROUGH if thorough else QUICK
     sequences = as_sequences(sequences)
@@ -107,6 +109,7 @@ def study(
         "convergence": parts.convergence,
         "width_needed": lambda: parts.width_needed(with_sigma_w),
         "training": lambda: parts.training(values),
+        "step_training": lambda: parts.step_training(width),
     }.items():
         announce(name)
         try:
@@ -116,6 +119,8 @@ def study(
             result[name], result["skipped"][name] = None, str(why)
     checks = (result["certificate"], result["steps"], *result["fitted"].values())
     verdicts = [check["verdict"] for check in checks if check]
+    if result["step_training"] and result["step_training"]["verdict"] == "fail":
+        verdicts.append("fail")  # its networks are too few for their doubt to count
     result["verdict"] = min(verdicts, key=("fail", "inconclusive", "pass").index)
     return _finite(result)
 
@@ -193,6 +198,16 @@ class _Parts:
             seeds=self.plan.training_seeds,
             steps=self.plan.training_steps,
             rng=self.rng,
+        )
+
+    def step_training(self, width: int) -> dict[str, Any]:
+        if not hasattr(self.kernel, "cells"):
+            raise _Skip("the kernel has no cells method")
+        crops = choose_crops(self.sequences, (5, 4, 3, 5), self.rng)
+        inputs, _ = _usable(self.kernel, cut(self.sequences, crops))
+        seeds, updates = self.plan.ensembles, self.plan.training_steps // 5
+        return check_step_training(
+            self.kernel, inputs, width=width, seeds=seeds, updates=updates, rng=self.rng
         )
 
 

@@ -22,10 +22,7 @@ def describe_study(result: Mapping[str, Any]) -> str:
 
 def _steps(steps: Mapping[str, Any]) -> Iterator[str]:
     yield f", {steps['verdict']}"
-    yield (
-        f"largest excess {steps['largest_excess']:.1f} standard errors; "
-        f"pass below {steps['pass_below']:.1f}, fail above {steps['fail_above']:.1f}"
-    )
+    yield _excess(steps)
     if first := steps["first_mismatch"]:
         t, u = first["steps"]
         name = first["quantity"].capitalize()
@@ -60,6 +57,18 @@ def _training(training: Mapping[str, Any]) -> Iterator[str]:
         yield _row("runs that diverged", training["diverged"], ",")
 
 
+def _step_training(check: Mapping[str, Any]) -> Iterator[str]:
+    yield f", {check['verdict']}"
+    yield "the networks diverged" if check["largest_excess"] is None else _excess(check)
+
+
+def _excess(check: Mapping[str, Any]) -> str:
+    return (
+        f"largest excess {check['largest_excess']:.1f} standard errors; "
+        f"pass below {check['pass_below']:.1f}, fail above {check['fail_above']:.1f}"
+    )
+
+
 def _row(name: str, values: list[float | None], form: str) -> str:
     cells = ("-" if value is None else format(value, form) for value in values)
     return f"{name:<20}" + "".join(f" {cell:>7}" for cell in cells)
@@ -70,4 +79,5 @@ _SECTIONS: dict[str, tuple[str, Any]] = {
     "convergence": ("Convergence", _convergence),
     "width_needed": ("Width needed", _width_needed),
     "training": ("Training", _training),
+    "step_training": ("Training with a target at each step", _step_training),
 }

@@ -64,6 +64,7 @@ def test_without_files_it_writes_the_whole_study(tmp_path, capsys):
     assert f"{result['training']['drift']['value'][0]:.3f}" in out
     for form in ("exact", "features"):
         assert f"({form}), pass: {result['fitted'][form]['reason']}" in out
+    assert "Training with a target at each step, " in out
     assert out.endswith("Verdict: pass\n")
 
 

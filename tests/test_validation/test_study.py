@@ -122,7 +122,8 @@ def test_a_study_runs_the_parts_that_it_can(monkeypatch, kernel, sequences, ran)
         result = json.loads(json.dumps(study(kernel, sequences), allow_nan=False))
     assert result["verdict"] != "fail"
     assert set(plot_study(result)) == ran
-    assert set(result["skipped"]) - {"width_needed"} == {"steps", "convergence", "training"} - ran
+    skipped = set(result["skipped"]) - {"width_needed", "step_training"}
+    assert skipped == {"steps", "convergence", "training"} - ran
 
 
 def test_targets_must_match_the_sequences():
