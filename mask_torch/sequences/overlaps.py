@@ -44,3 +44,19 @@ def strongest_apart(scores: np.ndarray, spans: np.ndarray | None, count: int) ->
         if len(rows) == count:
             break
     return rows
+
+
+def first_apart(
+    rows: np.ndarray, spans: np.ndarray, count: int, own: np.ndarray | None = None
+) -> np.ndarray:
+    """The first `count` columns of each line of `rows` whose pieces overlap no earlier choice.
+
+    Nor may they overlap that line's stretch in `own` (N, 2). Where none is left, -1 stands.
+    """
+    candidates, chosen = spans[rows], np.full((len(rows), count), -1, dtype=np.int64)
+    free = np.ones(rows.shape, bool) if own is None else ~overlap(candidates, own[:, None])
+    for rank in range(count):
+        first = free.argmax(axis=1)
+        chosen[:, rank] = np.where(free.any(axis=1), first, -1)
+        free &= ~overlap(candidates, candidates[np.arange(len(rows)), first][:, None])
+    return chosen
