@@ -3,7 +3,7 @@
 import math
 import operator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from statistics import median
 from typing import Any
 
@@ -15,12 +15,28 @@ from validation.architecture import Architecture, evaluate, settings_of
 from validation.batch import as_sequences, require_finite
 from validation.crops import choose_crops, cut
 from validation.empirical import cosines, empirical_kernel
-from validation.limit import MEMBERS, ROUNDING, TOO_NARROW, Draws, Probe, plain_autograd, thresholds
+from validation.limit import (
+    MEMBERS,
+    ROUNDING,
+    TOO_NARROW,
+    Draws,
+    Probe,
+    log_spreads,
+    plain_autograd,
+    thresholds,
+)
 from validation.report import Comparison, Report
 
-# Unequal lengths matter: they are how sigma_w shows in a normalised kernel.
-CROP_LENGTHS = (8, 6, 5, 4, 3, 2, 1)
-ROUNDS = (48, 96, 192)  # ensembles a width; a later round runs only if there is no verdict yet
+LONGEST_CROPS = (32, 16, 8)  # the first that the networks can resolve is used
+SHORT_CROPS = (5, 3, 2, 1)  # unequal lengths are how sigma_w shows in a normalised kernel
+STEADY = 0.7  # the standard deviation of log K(x, x) up to which narrow networks resolve a crop
+ROUNDS = (
+    16,
+    24,
+    48,
+    96,
+    192,
+)  # ensembles a width; a later round runs only if there is no verdict yet
 RESOLUTION = {"diagonal": 0.06, "cosine": 0.01}  # the typical margin that a pass needs
 
 
@@ -28,8 +44,9 @@ def certify(kernel: Any, sequences: Any, seed: int = 0, *, width: int = 256) -> 
     """Test whether `kernel` is the infinite-width limit of the networks that it describes.
 
     `kernel` has RNTK's settings as attributes, and maps a list of tensors to their Gram matrix. It
-    is called once, on a few short crops of `sequences` in their dtype and on their device. Random
-    networks of `width` and of a quarter of it give the same matrix by autograd.
+    is called on a few crops of `sequences` in their dtype and on their device. Random networks
+    of `width` and of a quarter of it give the same matrix by autograd. The longest crop has 32
+    steps if those networks can resolve that, and otherwise 16 or 8.
 
     The verdict is "fail" if an entry is further off than chance and finite width explain, "pass"
     if all agree and the margins are tight, and otherwise "inconclusive"; then a larger `width` may
@@ -46,7 +63,9 @@ def require_width(width: int) -> None:
 class Trial:
     """Crops and networks for one architecture. Several kernels can be judged on the same draws."""
 
-    def __init__(self, claimed: Any, sequences: Any, seed: int, *, width: int = 256) -> None:
+    def __init__(
+        self, claimed: Any, sequences: Any, seed: int, *, width: int = 256, long: bool = True
+    ) -> None:
         require_width(width)
         self.seed = operator.index(seed)
         if self.seed < 0:
@@ -55,8 +74,14 @@ class Trial:
         sequences = as_sequences(sequences)
         require_finite(sequences)
         rng = np.random.default_rng(self.seed)
-        self.crops = choose_crops(sequences, CROP_LENGTHS, rng)
+        self._make_short = partial(Trial, claimed, sequences, seed, width=width, long=False)
         with plain_autograd(sequences[0].device):
+            *longer, longest = choose_crops(sequences, LONGEST_CROPS, rng)
+            if long and longer:
+                spreads = log_spreads(architecture, cut(sequences, longer), kind, width, rng)
+                steady = (c for c, spread in zip(longer, spreads, strict=True) if spread < STEADY)
+                longest = next(steady, longest)
+            self.crops = list(dict.fromkeys([longest, *choose_crops(sequences, SHORT_CROPS, rng)]))
             self.probe = Probe.of(architecture, cut(sequences, self.crops), kind)
             if not self.probe.obstacle:  # A crop whose kernel is zero has no cosines.
                 alive = self.probe.diagonal > 0
@@ -68,6 +93,16 @@ class Trial:
             )
 
     def judge(self, kernel: Any) -> Report:
+        """The verdict on these crops, or on short ones if a long one leaves it open."""
+        report = self._judge(kernel)
+        long = any(crop.length > LONGEST_CROPS[-1] for crop in self.crops)
+        return self._short.judge(kernel) if long and report.verdict == "inconclusive" else report
+
+    @cached_property
+    def _short(self) -> "Trial":
+        return self._make_short()
+
+    def _judge(self, kernel: Any) -> Report:
         dtype, device = self.inputs[0].dtype, self.inputs[0].device
         settings = settings_of(kernel)
         report = Report(
@@ -158,7 +193,11 @@ class Trial:
         if any(margin > RESOLUTION[quantity] for quantity, margin in margins.items()):
             reason = f"no disagreement, but the networks resolve only {within}; try a larger width"
             return replace(report, reason=reason), False
-        reason = f"agrees with {2 * report.networks:,} finite networks, typically within {within}"
+        steps = max(crop.length for crop in self.crops)
+        reason = (
+            f"agrees with {2 * report.networks:,} finite networks on crops of up to {steps} "
+            f"step{'s' * (steps > 1)}, typically within {within}"
+        )
         return replace(report, verdict="pass", reason=reason), True
 
     def _compare(self, gram: Tensor, count: int, normalize: bool) -> tuple[list[Comparison], float]:

@@ -126,11 +126,10 @@ def _input_products(settings: Architecture, layer: LayerTrace, part: slice) -> T
     def mean_products(rows: Tensor) -> Tensor:
         return row_products(rows[part], rows) / rows.shape[-1]
 
-    return (
-        settings.sigma_w**2 * mean_products(torch.cat(layer.previous))
-        + settings.sigma_u**2 * mean_products(layer.inputs)
-        + settings.sigma_b**2
-    )
+    products = settings.sigma_u**2 * mean_products(layer.inputs) + settings.sigma_b**2
+    if not layer.previous:
+        return products
+    return products + settings.sigma_w**2 * mean_products(torch.cat(layer.previous))
 
 
 def _from_jacobian(network: ElmanNetwork, sequences: list[Tensor], kind: str) -> Tensor:

@@ -74,6 +74,29 @@ class Probe:
         return cls(diagonal, torch.float32 if moderate else torch.float64, obstacle)
 
 
+def log_spreads(
+    architecture: Architecture,
+    sequences: Sequence[Tensor],
+    kind: str,
+    width: int,
+    rng: np.random.Generator,
+) -> list[float]:
+    """The standard deviation of each log K(x, x) among the narrower networks of a trial.
+
+    Where it is large, a few unstable networks decide the mean, and its bias is no longer c/n.
+    """
+    inputs = fewer_channels([steps.cpu().double() for steps in sequences])
+    network = Ensemble(
+        architecture,
+        members=2 * MEMBERS,
+        channels=inputs[0].shape[1],
+        width=width // WIDTH_RATIO,
+        seed=int(rng.integers(2**63)),
+    )
+    diagonals = empirical_kernel(network, inputs, kind=kind).diagonal(dim1=1, dim2=2)
+    return diagonals.log().std(0).tolist()
+
+
 @dataclass(frozen=True)
 class Limit:
     value: Tensor

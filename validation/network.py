@@ -22,7 +22,7 @@ class LayerTrace:
     inputs: Tensor  # x_t, or the state of the layer below
     drive: Tensor  # the part of g_t that is not recurrent, so df/d(drive) = df/dg_t
     pre_activations: list[Tensor]  # g_t, step by step
-    previous: list[Tensor]  # h_(t-1), step by step
+    previous: list[Tensor]  # h_(t-1), step by step; none if sigma_w is 0
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class Layer(nn.Module):
             self.times_u(inputs),
             alpha=settings.sigma_u / math.sqrt(inputs.shape[-1]),
         )
+        if not gain:  # Without memory the steps need no order, and W has no gradient.
+            return phi(drive), LayerTrace(inputs, drive, [drive], [])
         first, *later = drive.split(running)
         pre_activations, previous, states = [first], [torch.zeros_like(first)], [phi(first)]
         for step in later:

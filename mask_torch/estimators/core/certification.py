@@ -59,8 +59,8 @@ def certified(
     else:
         rest = "" if error is None else f"; its features are off by {error:.3f} (rms)"
         logger.info(
-            "Certification passed: the fitted kernel %s, and its recursion %s%s.",
-            *(recomputation.reason, report.reason, rest),
+            "Certification passed: the fitted kernel %s%s. Its recursion %s.",
+            *(recomputation.reason, rest, report.reason),
         )
     return replace(
         report,
