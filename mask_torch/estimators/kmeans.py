@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClusterMixin
-from sklearn.cluster import KMeans
 from sklearn.utils.validation import check_is_fitted
 
 from mask_torch.checks import check_count
@@ -102,6 +101,8 @@ class RNTKKMeans(ClusterMixin, Transformer):
         return self.n_clusters_
 
     def _fit_transform(self, X: Any, lengths: Any) -> np.ndarray:
+        from sklearn.cluster import KMeans
+
         automatic = self.n_clusters == "auto"
         most = check_count("max_clusters", self.max_clusters, least=2)
         most = most if automatic else check_count("n_clusters, unless 'auto',", self.n_clusters)

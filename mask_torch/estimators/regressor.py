@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import torch
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
@@ -170,6 +169,8 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> float:
         """R^2."""
+        from sklearn.metrics import r2_score
+
         return float(r2_score(y, self.predict(X, lengths=lengths), sample_weight=sample_weight))
 
     def explain(
@@ -212,6 +213,8 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
     def _store(
         self, scaling: Scaling, ranges: Ranges | None, training: Training, solved: ridge.Solved
     ) -> Self:
+        from sklearn.metrics import r2_score
+
         sample, scored = solved.sample, solved.sample.scored
         count = int(np.clip(_SPREAD_ENTRIES // len(solved.model.weights), *_CONDITIONED))
         kernel, units = solved.kernel(count), sample.grouping.units()

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components, dijkstra
-from sklearn.preprocessing import KernelCenterer
 
 from mask_torch.sequences.ragged import to_host
 from mask_torch.solvers.search import Neighbors
@@ -44,6 +43,8 @@ class Scaling:
 
 
 def scaling(paths: np.ndarray, sources: np.ndarray, dimensions: int) -> Scaling:
+    from sklearn.preprocessing import KernelCenterer
+
     products = -0.5 * paths[sources].astype(np.float64) ** 2
     centred = KernelCenterer().fit(products).transform(products, copy=True)
     matrix = torch.from_numpy(np.asarray(centred))

@@ -1,12 +1,13 @@
 """k-means on features of length 1 at most, and the choice of k."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.metrics import euclidean_distances, silhouette_score
 
 from mask_torch.solvers.spectrum import chunks
+
+if TYPE_CHECKING:
+    from sklearn.cluster import KMeans
 
 
 class Clusters(NamedTuple):
@@ -18,7 +19,7 @@ class Clusters(NamedTuple):
     steps: int
 
 
-def cluster(features: np.ndarray, model: KMeans) -> Clusters:
+def cluster(features: np.ndarray, model: "KMeans") -> Clusters:
     sizes = np.bincount(model.fit(features).labels_)
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     centres = model.cluster_centers_[order].astype(np.float64)
@@ -27,8 +28,10 @@ def cluster(features: np.ndarray, model: KMeans) -> Clusters:
     return Clusters(centres, constant, np.maximum(np.concatenate(parts), 0), int(model.n_iter_))
 
 
-def silhouettes(sample: np.ndarray, model: KMeans, most: int) -> dict[int, float]:
+def silhouettes(sample: np.ndarray, model: "KMeans", most: int) -> dict[int, float]:
     """Of each count of clusters from 2 to `most`."""
+    from sklearn.metrics import euclidean_distances, silhouette_score
+
     distances = euclidean_distances(sample)
     found = {k: model.set_params(n_clusters=k).fit(sample).labels_ for k in range(2, most + 1)}
     return {

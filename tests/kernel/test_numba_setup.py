@@ -15,6 +15,7 @@ from mask_torch.kernel import backends
 from tests.kernel.helpers import gradients, leaves, sequences
 
 ENTRY = """
+import logging, sys
 from mask_torch.kernel.backends.fused_cpu.called import inner
 from mask_torch.kernel.backends.fused_cpu.simd import compiled
 
@@ -22,6 +23,7 @@ from mask_torch.kernel.backends.fused_cpu.simd import compiled
 def outer():
     return inner()
 
+logging.basicConfig(level="INFO", stream=sys.stdout, format="%(message).9s")
 print(outer(), sum(outer.stats.cache_hits.values()))
 """
 CALLED = """
@@ -33,7 +35,7 @@ def inner():
 """
 
 
-def test_a_change_in_a_called_file_is_compiled_anew(tmp_path):
+def test_a_change_in_a_called_file_is_compiled_anew_and_announced(tmp_path):
     package = Path(mask_torch.__file__).parent
     copy = shutil.copytree(package, tmp_path / "mask_torch", ignore=lambda *_: ["__pycache__"])
     folder = copy / "kernel" / "backends" / "fused_cpu"
@@ -46,7 +48,8 @@ def test_a_change_in_a_called_file_is_compiled_anew(tmp_path):
         command = [sys.executable, "-B", "-m", "mask_torch.kernel.backends.fused_cpu.entry"]
         return subprocess.check_output(command, cwd=tmp_path, text=True, timeout=120).split()
 
-    assert [value_and_hits(c) for c in (1, 1, 2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+    expected = [["Compiling", "1", "0"], ["1", "1"], ["Compiling", "2", "0"]]
+    assert [value_and_hits(c) for c in (1, 1, 2)] == expected
 
 
 @pytest.fixture(params=["cannot be imported", "NUMBA_DISABLE_JIT"])

@@ -50,6 +50,15 @@ def small_tasks(monkeypatch):
     monkeypatch.setattr(schedule, "TASK_COST", 20_000)
 
 
+@pytest.mark.parametrize("settings", [{}, {"readout": "last", "n_layers": 2}], ids=str)
+def test_a_few_pairs_get_the_same_bits_without_their_own_loop(calls, monkeypatch, settings):
+    x, y = sequences(range(1, 21), 2, torch.float32), sequences([9, 30] * 10, 2, torch.float32)
+    few = RNTK(**settings).paired(x, y)
+    assert len(calls) == 2
+    monkeypatch.setattr("mask_torch.kernel.backends.fused_cpu._TINY_CELLS", 0)
+    assert torch.equal(RNTK(**settings).paired(x, y), few) and len(calls) == 2
+
+
 def test_the_fused_back_end_pads_nothing_to_the_longest(calls):
     mixed = sequences([5000] + [4] * 2000, 1, torch.float32)
     gram = RNTK()(mixed)

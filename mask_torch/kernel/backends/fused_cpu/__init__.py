@@ -20,6 +20,7 @@ from mask_torch.sequences.ragged import Ragged
 __all__ = ["LandmarkLoop", "TriangularProduct", "backward", "forward", "steps"]
 
 WIDE = 32  # from this many features on, products of channels beat their differences
+_TINY_CELLS = 2**20
 _CHAIN = 128  # steps of short sequences that share a lane
 
 
@@ -86,6 +87,10 @@ def forward(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> Tensor:
     if pairing == "steps":
         return _step_sums(x, y, cell)
     job = _Job(x, y, pairing, cell)
+    if job.paired and _is_tiny(job):  # the same bits, without a second loop to compile
+        groups = [slice(first, first + LANES) for first in range(0, len(x), LANES)]
+        return torch.cat([forward(x[g], y[g], "cross", cell).diagonal() for g in groups])
+    general = job.plan.wide or cell.n_layers > 1 or None
     result = np.empty(len(x) if job.paired else (len(x), len(y)), job.dtype)
     orientations = not job.swapped, job.swapped or pairing == "symmetric"
     function = primal.pairs if job.paired else primal.rows_against_panel
@@ -104,7 +109,7 @@ def forward(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> Tensor:
             stop,
         )
         sums, block = job.vectors(task, np.dtype(np.float64))
-        function(left, right, job.plan, cell.erf or None, *panels, work, sums)
+        function(left, right, job.plan, cell.erf or None, general, *panels, work, sums)
         if job.paired:
             result[task.rows] = block
         else:
@@ -113,6 +118,12 @@ def forward(x: Ragged, y: Ragged, pairing: Pairing, cell: Cell) -> Tensor:
     for _ in run(compute, job.tasks):
         pass
     return torch.from_numpy(result)
+
+
+def _is_tiny(job: _Job) -> bool:
+    """Whether it takes next to no time to compute all pairs within groups, for their diagonal."""
+    cells = LANES * len(job.x.values) * int(job.y.lengths.max())
+    return not job.plan.wide and len(job.x) <= 4 * LANES and cells <= _TINY_CELLS
 
 
 def _step_sums(x: Ragged, y: Ragged, cell: Cell) -> Tensor:

@@ -201,7 +201,8 @@ def _sums(
 ) -> None:
     """Fill `sums` and, if the state is empty as there is no memory, `peaks`."""
     rows, near, slope = y.rows, full(x, y.near), full(x, ntk)
-    t, top, start, width = 0, -STRIP, 0, rows.shape[1]
+    # Numba would compile each helper once more for a literal 0.
+    t, top, start, width = np.int64(0), np.int64(-STRIP), np.int64(0), rows.shape[1]
     for owner in range(len(lengths)):
         for j in range(width):
             totals[j], running[1, j] = 0, -np.inf

@@ -3,6 +3,8 @@
 The cells of one column do not depend on each other, so a tile moves along its rows in registers,
 and only its bottom row is kept for the next tile. Every first step has a = 0, so the sequences of
 x can follow each other through the same tiles, and no state is ever cleared.
+
+`general` is None for one layer of few features, so that Numba does not compile the other branches.
 """
 
 import numpy as np
@@ -29,6 +31,7 @@ def rows_against_panel(
     y: Side,
     plan: Plan,
     saturates: bool | None,
+    general: bool | None,
     strip: np.ndarray,
     panel: np.ndarray,
     work: Work,
@@ -48,7 +51,7 @@ def rows_against_panel(
                 ended = t + 1 == x.lengths[i] and (plan.last or i + 1 == len(x.starts))
                 if count == STRIP or ended:
                     corner = t + 1 - count + shift
-                    _sweep(strip, count, columns, corner, plan, saturates, work, sums)
+                    _sweep(strip, count, columns, corner, plan, saturates, general, work, sums)
                     count = 0
 
 
@@ -58,6 +61,7 @@ def pairs(
     y: Side,
     plan: Plan,
     saturates: bool | None,
+    general: bool | None,
     x_panel: np.ndarray,
     y_panel: np.ndarray,
     work: Work,
@@ -73,7 +77,7 @@ def pairs(
             shift = len(columns) - height
             for t in range(max(0, -shift) if plan.last else 0, height, STRIP):
                 count = min(STRIP, height - t)
-                _sweep(x_panel[t:], count, columns, t + shift, plan, saturates, work, sums)
+                _sweep(x_panel[t:], count, columns, t + shift, plan, saturates, general, work, sums)
 
 
 @compiled
@@ -115,6 +119,7 @@ def _sweep(
     corner: int,
     plan: Plan,
     saturates: bool | None,
+    general: bool | None,
     work: Work,
     sums: np.ndarray,
 ) -> None:
@@ -122,7 +127,7 @@ def _sweep(
     if work.stop[0]:
         return
     height = tile_rows(y)
-    if plan.wide:
+    if general is not None and plan.wide:
         fill_gaps(x, count, y, plan.first + 2, work.gaps)
     for top in range(0, count, height):
         t, total = Rows(top), widen(zero_tile(y))
@@ -134,7 +139,7 @@ def _sweep(
             end, run = begin + (right - begin - 1) % RUN + 1, zero_tile(y)
             for layer in range(plan.n_layers):
                 z = plan.upper + 3 * (layer - 1) if layer else plan.first
-                if layer:
+                if general is not None and layer:
                     feed_upper(x, t, y, begin, end, z, work.cells)
                 else:
                     feed_first(x, t, y, begin, end, plan, work)

@@ -9,6 +9,7 @@ chains to overlap. A number or a vector that meets a tile is repeated to fill it
 """
 
 import hashlib
+import logging
 import operator
 from collections.abc import Callable, Iterable
 from functools import cache, partial, reduce
@@ -17,7 +18,7 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, event, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
@@ -58,6 +59,27 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 # For entry points that allocate nothing, and for those whose sums may be reordered too.
 compiled_loop = partial(compiled, _nrt=False)
 reordered_loop = partial(compiled_loop, fastmath={"reassoc", "contract"})
+
+
+class _Announcer(event.Listener):
+    """Says once why a first run is slow. Loading a loop from the cache raises no event."""
+
+    said = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        module = compilation.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("mask_torch.") and not self.said:
+            self.said = True
+            logging.getLogger("mask_torch").info(
+                "Compiling the loops that this job needs, which takes some seconds. Later runs "
+                "reuse them."
+            )
+
+    def on_end(self, compilation: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 @cache
