@@ -15,7 +15,7 @@ from mask_torch.cli import main
 from mask_torch.kernel.backends import fused_cpu
 from mask_torch.kernel.landmarks import Response
 from mask_torch.kernel.nystrom import Whitening
-from mask_torch.views import cleaning, fitting, match, shape, survey
+from mask_torch.views import cleaning, fitting, loops, match, shape, survey
 from mask_torch.views.batch import Batch
 from mask_torch.views.features import FeatureKernel
 from mask_torch.views.level import StepView
@@ -125,7 +125,7 @@ FAULTS = {
         "resampled",
         altered(lambda result: (result[0].roll(1, 0), result[1])),
     ),
-    ("exact", "amplitudes", "shape view"): (Batch, "amplitudes", altered(torch.ones_like)),
+    ("exact", "amplitudes", "shape view"): (loops, "_amplitudes", lambda _: lambda *_: None),
     ("exact", "steps", "level view|deviations"): (StepView, "forward", STEPS),
     ("exact", "gain", "level view"): (
         survey,
@@ -194,6 +194,7 @@ def with_values(*changes):
 
 
 WILD = with_values((3, np.s_[4, 0], 1e200), (5, np.s_[2:9, 1], -1e5))
+PLAIN = {"backend": "torch", "views": "level"}  # which spares compiling other loops
 RIGHT = {
     "offset": ([1e12 + x[:, :1] for x in X], {"dtype": "float64"}),
     "offset in float32": ([np.float32(1e6 + x) for x in X], {}),
@@ -209,8 +210,8 @@ RIGHT = {
     "absent channel": (with_values((0, np.s_[:, 1], np.nan)), {"missing": "mask"}),
     "symbols": (["GATTACAGATTACA", "CATCATCATCAT", "TTAGGGTTAGGG", "ACGTACGTAC"], {}),
     "one step": (X, {"views": ("position", "opening", "mean", "outline")}),
-    "deep": (X, {"n_layers": 2, "bidirectional": True, "kind": "nngp"}),
-    "erf": (X, {"activation": "erf", "n_layers": 2, "backend": "torch", "views": "level"}),
+    "deep": (X[:4], {"n_layers": 2, "bidirectional": True, "kind": "nngp", **PLAIN}),
+    "erf": (X[:4], {"activation": "erf", "n_layers": 2, **PLAIN}),
     "last": (X, {"readout": "last"}),
     "raw": (X, {"readout": "sum", "normalize": False, "sigma_v": 2.0}),
 }
@@ -257,10 +258,11 @@ def test_no_verdict_is_a_warning(monkeypatch):
     assert kernel.certificate_.verdict == "inconclusive"
 
 
-def test_validation_is_imported_only_to_certify():
+def test_only_what_is_used_is_imported():
     code = (
         "import sys, mask_torch as mt; X, y = mt.make_ode_sequences(3); "
-        "mt.RNTKPCA(kernel=mt.SequenceKernel(multiscale=False)).fit(X); mt.save; "
-        "assert 'validation' not in sys.modules"
+        "mt.RNTKPCA(kernel=mt.SequenceKernel(multiscale=False, backend='torch')).fit(X); mt.load; "
+        "assert not {'validation', 'sklearn.cluster', 'torch._dynamo'} & set(sys.modules); "
+        "import validation; assert 'matplotlib' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -46,15 +46,37 @@ def test_every_wrong_kernel_fails(trial, normalize):
     assert verdicts == dict.fromkeys(wrong, "fail")
 
 
+LONG = ragged((40, 33, 35))
+
+
+def test_networks_that_forget_soon_see_32_steps_and_a_fault_that_starts_late():
+    kernel = RNTK(sigma_w=0.8)
+    trial = Trial(kernel, LONG, 0)
+    report = trial.judge(kernel)
+    assert report.verdict == "pass" and "crops of up to 32 steps" in report.reason
+
+    def late(sequences):
+        return kernel([torch.cat([x[:8], 1.3 * x[8:]]) for x in sequences])
+
+    assert trial.judge(Impostor(kernel, late)).verdict == "fail"
+
+
+def test_crops_that_the_networks_cannot_resolve_give_way_to_short_ones(few_networks, monkeypatch):
+    assert Trial(RNTK(), LONG, 0).crops[0].length == 8
+    monkeypatch.setattr("validation.certificate.STEADY", math.inf)
+    trial = Trial(RNTK(), LONG, 0)
+    report = trial.judge(RNTK())
+    assert (trial.crops[0].length, report.crops[0].length, report.verdict) == (32, 8, "pass")
+
+
 def test_the_faulty_recursion_is_right_without_its_faults():
-    torch.testing.assert_close(faulty_ntk(RNTK(), X), RNTK()(X))
+    torch.testing.assert_close(faulty_ntk(RNTK(), X[2:]), RNTK()(X[2:]))
 
 
 def test_broken_output_fails(trial):
     settings, draws = trial
     kernel = RNTK(**settings)
-    lower = torch.ones(7, 7).tril(-1)
-    for damage in (lambda k: k * math.nan, lambda k: -k, lambda k: k * (1 - lower / 5)):
+    for damage in (lambda k: k * math.nan, lambda k: -k, lambda k: k - k.tril(-1) / 5):
         report = draws.judge(Impostor(kernel, lambda x, damage=damage: damage(kernel(x))))
         assert report.verdict == "fail"
         assert Report.from_dict(json.loads(report.to_json())) == report

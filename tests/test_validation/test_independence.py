@@ -1,6 +1,4 @@
 import ast
-import subprocess
-import sys
 from pathlib import Path
 
 import validation
@@ -34,11 +32,3 @@ def test_the_networks_do_not_hold_the_gaussian_expectations():
     names |= {a.name for node in every if isinstance(node, ast.ImportFrom) for a in node.names}
     assert "erf" in names
     assert not names & {"pi", "acos", "arccos", "asin", "arcsin", "atan", "arctan", "atan2"}
-
-
-def test_importing_it_loads_neither_the_kernel_nor_matplotlib():
-    code = "import sys, validation; print({'mask_torch', 'matplotlib'} & set(sys.modules))"
-    result = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    )
-    assert result.stdout.strip() == "set()"
