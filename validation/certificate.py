@@ -37,6 +37,7 @@ ROUNDS = (
     96,
     192,
 )  # ensembles a width; a later round runs only if there is no verdict yet
+SETTLED = 48  # ensembles, from which a rough estimate is put down to the width and not to chance
 RESOLUTION = {"diagonal": 0.06, "cosine": 0.01}  # the typical margin that a pass needs
 
 
@@ -148,7 +149,7 @@ class Trial:
                 f"networks of width {wide} are far from their limit with these settings; "
                 "try a larger width"
             )
-            return replace(report, reason=reason), True
+            return replace(report, reason=reason), count >= SETTLED
 
         report = replace(
             report,

@@ -64,6 +64,7 @@ def test_networks_that_forget_soon_see_32_steps_and_a_fault_that_starts_late():
 def test_crops_that_the_networks_cannot_resolve_give_way_to_short_ones(few_networks, monkeypatch):
     assert Trial(RNTK(), LONG, 0).crops[0].length == 8
     monkeypatch.setattr("validation.certificate.STEADY", math.inf)
+    monkeypatch.setattr("validation.certificate.ROUNDS", (12, 24))
     trial = Trial(RNTK(), LONG, 0)
     report = trial.judge(RNTK())
     assert (trial.crops[0].length, report.crops[0].length, report.verdict) == (32, 8, "pass")

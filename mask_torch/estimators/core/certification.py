@@ -132,7 +132,8 @@ def _routes(runner: Runner, x: Ragged, probes: Ragged) -> dict[str, np.ndarray]:
         "the matrix of new sequences": matrices.matrix(runner, probes, references),
     }
     if not isinstance(references, Ragged):
-        routes["the products of the features"] = references.astype(float) @ references.T
+        features = runner.tensor(references).double()
+        routes["the products of the features"] = to_host(features @ features.T)
     if runner.fitted.normalize:
         distances = matrices.matrix(runner, probes, references, distance=True)
         routes["the distances"] = 1 - distances.astype(float) ** 2
