@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mask_torch.estimators.outliers import RNTKOutliers
     from mask_torch.estimators.pca import RNTKPCA
     from mask_torch.estimators.regressor import RNTKRegressor
+    from mask_torch.estimators.segmenter import RNTKSegmenter
     from mask_torch.estimators.sequence_kernel import SequenceKernel
     from mask_torch.estimators.tsne import RNTKTSNE
     from mask_torch.io.frames import from_frame
@@ -47,6 +48,7 @@ _HOMES = {
     "RNTKOutliers": "estimators.outliers",
     "RNTKClassifier": "estimators.classifier",
     "RNTKRegressor": "estimators.regressor",
+    "RNTKSegmenter": "estimators.segmenter",
     "RNTKFeatures": "estimators.features",
     "AudioFrames": "encoders.audio",
     "Symbols": "encoders.symbols",
@@ -75,6 +77,7 @@ __all__ = [
     "RNTKNeighbors",
     "RNTKOutliers",
     "RNTKRegressor",
+    "RNTKSegmenter",
     "SequenceData",
     "SequenceKernel",
     "StepFeatures",

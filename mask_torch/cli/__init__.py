@@ -16,7 +16,7 @@ from mask_torch import __version__
 
 _COMMANDS = (
     *("demo", "embed", "cluster", "fit", "evaluate", "apply", "explain"),
-    *("outliers", "neighbors", "gram", "validate", "info"),
+    *("outliers", "neighbors", "segment", "gram", "validate", "info"),
 )
 
 
