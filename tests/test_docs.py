@@ -46,6 +46,10 @@ def test_the_encoders_page():
     assert "".join(letter for letter, _ in run("docs/encoders.md")["by_letter"]) == "TATGGGAT"
 
 
+def test_the_segments_page():
+    assert run("docs/segments.md")["points"].tolist() == pytest.approx([500, 1000], abs=15)
+
+
 def test_the_readme():
     found = run("README.md")
     assert found["points"].shape == (200, 2)
