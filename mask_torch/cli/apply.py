@@ -71,6 +71,8 @@ def adopt(model: Any, args: argparse.Namespace) -> None:
     from sklearn.base import is_outlier_detector
 
     from mask_torch.encoders.choice import to_record
+    from mask_torch.sequences.data import listing
+    from mask_torch.views.fact_encoder import checked_facts
 
     args.missing, encoder = args.missing or model.kernel_.missing, model.kernel_.encoder_
     args.encoder = args.encoder or (encoder and to_record(encoder)["kind"])
@@ -79,4 +81,11 @@ def adopt(model: Any, args: argparse.Namespace) -> None:
     args.keep_end |= is_outlier_detector(model) and args.cut is not None  # as `outliers` does
     running = {"device": args.device, "n_jobs": args.jobs, "progress": args.progress}
     running |= {"backend": "auto", "missing": args.missing, "scheduler": args.scheduler}
+    facts = checked_facts(model.kernel_.facts)
+    if args.facts is not None and set(args.facts) != set(facts):
+        raise ValueError(
+            f"a model keeps its facts, {listing(list(facts)) or 'none'}: leave out --facts"
+        )
+    args.facts = facts
+    running |= {"time": "ignore"} if args.ignore_time else {}
     model.set_params(missing="error", **{f"kernel__{name}": v for name, v in running.items()})

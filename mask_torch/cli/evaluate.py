@@ -57,7 +57,8 @@ def run(args: argparse.Namespace) -> None:
 
     targets = targets_of(data, args.task)
     model = new_model(args, targets)
-    folds = make_folds(data, targets, args.folds, args.seed, args.hold_out)
+    seen = model.kernel.time == "auto", args.facts or ()
+    folds = make_folds(data, targets, args.folds, args.seed, args.hold_out, *seen)
     model.set_params(kernel__progress=False)
     with _each_note_once(), Runtime(progress=args.progress).bar("Folds", len(folds.splits)) as bar:
         columns, margins = _held_out(model, data, targets, weights, folds, bar)

@@ -73,7 +73,8 @@ def run(args: argparse.Namespace) -> None:
     adopt(model, args)
     data = _chosen(read_inputs(args), args.only)
     logger.info("Explaining %s", target.result)
-    shares, baselines = model.explain(data, target.argument, return_baseline=True)
+    wanted = {"return_baseline": True, "return_facts": True}
+    shares, baselines, facts = model.explain(data, target.argument, **wanted)
     steps = steps_of(model, data)
 
     names = np.full(len(shares), target.name or "")
@@ -82,7 +83,7 @@ def run(args: argparse.Namespace) -> None:
     if args.plot is not None:
         from mask_torch.plots.shares import save_shares
 
-        totals = baselines + [part.sum() for part in shares]
+        totals = baselines + sum(facts.values()) + [part.sum() for part in shares]
         panels: list[Panel] = [
             steps[i].panel(_title(model, data, i, names[i], totals[i]), shares[i], data.channels)
             for i in _drawn(model, data, names, totals, args.only is not None)
@@ -91,6 +92,7 @@ def run(args: argparse.Namespace) -> None:
         some = "" if len(panels) == len(shares) else "; --only chooses others"
         logger.info("Drew %s in %s%s", count(len(panels), "sequence"), args.plot, some)
     more = {"target": names, "baseline": baselines} if args.baseline else {}
+    more |= {f"share_of_{name}": own for name, own in facts.items()}
     write_steps(args.output, data, steps, shares, more)
 
 

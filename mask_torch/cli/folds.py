@@ -8,12 +8,14 @@ import numpy as np
 import torch
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
+from mask_torch.encoders.choice import input_kind
 from mask_torch.sequences.data import SequenceData, count, is_numeric, listing, quote
 from mask_torch.sequences.fingerprints import fingerprints
 from mask_torch.sequences.groups import ALONE, Grouping, grouping_of, why_confined, why_split
 from mask_torch.sequences.overlaps import count_overlaps, places_of, spans_of
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.sequences.shared_steps import find_places
+from mask_torch.views.extras import fit_extras
 
 FOLDS = 5
 _FEW_GROUPS = 9  # up to this many get a fold each, since five folds of them would be uneven
@@ -25,15 +27,24 @@ class Folds(NamedTuple):
 
 
 def make_folds(
-    data: SequenceData, targets: np.ndarray, asked: int | None, seed: int, hold_out: str | None
+    data: SequenceData,
+    targets: np.ndarray,
+    asked: int | None,
+    seed: int,
+    hold_out: str | None,
+    timed: bool = True,
+    facts: tuple[str, ...] = (),
 ) -> Folds:
-    """Sequences that belong together share a fold, unless that would hold out a whole class."""
+    """Sequences that belong together share a fold, unless that would hold out a whole class.
+
+    Copies agree in all that the model sees: their gaps too if it is `timed`, and its `facts`.
+    """
     classes = None if targets.dtype.kind == "f" else targets
     if classes is not None and len(set(classes)) < 2:
         raise ValueError(
             f"every sequence has the label {quote(classes[0])}: two classes are needed"
         )
-    prints, places = _contents(data)
+    prints, places = _contents(data, _of_extras(data, timed, facts))
     grouping = grouping_of(prints, data.groups, places, classes)
     spans = None if places is None else spans_of(places)
     if hold_out == "stretches" and places is None:
@@ -66,16 +77,26 @@ def make_folds(
     return folds
 
 
-def _contents(data: SequenceData) -> tuple[np.ndarray, np.ndarray | None]:
+def _of_extras(data: SequenceData, timed: bool, facts: tuple[str, ...]) -> np.ndarray:
+    """A hash (N,) of each sequence's gaps and facts, which is 0 for even steps without facts."""
+    lengths = np.array([len(sequence) for sequence in data.sequences])
+    timed = timed and data.times is not None and input_kind(data) in (None, "tokens")
+    lengths = lengths if timed else np.ones_like(lengths)
+    blank = Ragged(torch.zeros(lengths.sum(), 1), lengths)
+    with warnings.catch_warnings(action="ignore"):  # fitting gives the notes on times
+        return fingerprints(fit_extras(blank, data, timed, facts)[1]) - fingerprints(blank)
+
+
+def _contents(data: SequenceData, extras: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """A hash of each sequence, equal for copies; and the places of those that are pieces."""
     if not all(map(is_numeric, data.sequences)) or len({s.shape[1:] for s in data.sequences}) > 1:
         # The encoders of letters and text mostly ignore case.
         items = (item.casefold() if isinstance(item, str) else item for item in data.sequences)
         prints = np.array([int(joblib.hash(item)[:16], 16) for item in items], np.uint64)
-        return prints, places_of(data)
+        return prints + extras, places_of(data)
     lengths = np.array([len(sequence) for sequence in data.sequences])
     x = Ragged(torch.from_numpy(np.concatenate(data.sequences)), lengths)
-    return (prints := fingerprints(x)), find_places(x, prints, places_of(data))
+    return (prints := fingerprints(x) + extras), find_places(x, prints, places_of(data))
 
 
 def _by_group(

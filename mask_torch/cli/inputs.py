@@ -164,6 +164,8 @@ def read_inputs(args: argparse.Namespace, files: Sequence[str] | None = None) ->
         print(f"warning: {warning}", file=sys.stderr)
     if len(data.warnings) > 5:
         print(f"`mask-torch info` lists all {len(data.warnings)} warnings", file=sys.stderr)
+    if data.sparse and args.missing == "error":
+        return data
     if args.missing != "mask" and (absent := absent_channel(data)):
         raise ValueError(f"{absent}; use --missing mask, or leave the channel out with --ignore")
     if args.missing == "error" and (place := locate(data, np.isnan)):

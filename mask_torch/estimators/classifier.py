@@ -152,7 +152,13 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def explain(
-        self, X: Any, target: Any = None, *, lengths: Any = None, return_baseline: bool = False
+        self,
+        X: Any,
+        target: Any = None,
+        *,
+        lengths: Any = None,
+        return_baseline: bool = False,
+        return_facts: bool = False,
     ) -> Explanation:
         """Each input step's share of the score of the class `target`, the predicted one by default.
 
@@ -164,7 +170,9 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
         if target is not None and target not in (classes := self.classes_.tolist()):
             raise ValueError(f"target must be one of the classes, {self.classes_}; got {target!r}")
         output = None if target is None else classes.index(target)
-        return self._explain(self.solution_.scores, output, X, lengths, return_baseline)
+        return self._explain(
+            self.solution_.scores, output, X, lengths, (return_baseline, return_facts)
+        )
 
     def to_module(self) -> nn.Module:
         """A torch module from numeric steps to logits, whose softmax is `predict_proba`."""

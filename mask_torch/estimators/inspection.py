@@ -6,7 +6,8 @@ import numpy as np
 
 from mask_torch.encoders.base import Encoder
 from mask_torch.estimators.core.landmarks import basis_of
-from mask_torch.estimators.core.method import KernelMethod, opened, runner_of
+from mask_torch.estimators.core.method import KernelMethod, kernel_parameters, opened, runner_of
+from mask_torch.estimators.core.settings import reading_of
 from mask_torch.estimators.core.space import Basis, Index, LowRank
 from mask_torch.estimators.core.training import Footprint, Training
 from mask_torch.resources import limit_threads
@@ -40,12 +41,16 @@ def pair_shares(
     if not pairs:
         return []
     rows, places = np.unique(np.ravel(pairs), return_inverse=True)
-    runner, x = opened(model, data.take(rows), None)
+    runner, intake = runner_of(model), model.kernel_.state_.intake
+    raw = intake.raw(data.take(rows), None, reading := reading_of(kernel_parameters(model)))
+    x = intake.cleaned(raw, reading)
     partners = places.reshape(-1, 2)[:, ::-1].ravel()
     order = np.argsort(places, kind="stable")
     with limit_threads(runner.runtime.threads):
         shares = runner.kernel.pair_shares(x, places[order], partners[order])
-    in_order = np.split(shares, x.lengths[places[order]].cumsum()[:-1])
+    if intake.cleaning.timing is not None:
+        shares = intake.cleaning.timing.on_steps(raw.x[places[order]], shares)
+    in_order = np.split(shares, raw.x.lengths[places[order]].cumsum()[:-1])
     sides = [in_order[place] for place in np.argsort(order)]
     return list(zip(sides[::2], sides[1::2], strict=True))
 

@@ -83,7 +83,13 @@ class RNTKKMeans(ClusterMixin, Transformer):
         return -float((self._transform(*opened(self, X, lengths)).min(axis=1) ** 2).sum())
 
     def explain(
-        self, X: Any, target: Any = None, *, lengths: Any = None, return_baseline: bool = False
+        self,
+        X: Any,
+        target: Any = None,
+        *,
+        lengths: Any = None,
+        return_baseline: bool = False,
+        return_facts: bool = False,
     ) -> Explanation:
         """Each input step's share of the pull of the cluster `target`, the nearest by default.
 
@@ -94,7 +100,7 @@ class RNTKKMeans(ClusterMixin, Transformer):
         check_is_fitted(self)
         output = None if target is None else checked_target(target, self.n_clusters_, "cluster")
         pull = self.solution_.compose(-np.eye(self.n_clusters_))
-        return self._explain(pull, output, X, lengths, return_baseline)
+        return self._explain(pull, output, X, lengths, (return_baseline, return_facts))
 
     @property
     def _n_features_out(self) -> int:

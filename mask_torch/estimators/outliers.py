@@ -140,7 +140,13 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         return np.where(self.decision_function(X, lengths=lengths) < 0, -1, 1)
 
     def explain(
-        self, X: Any, target: Any = None, *, lengths: Any = None, return_baseline: bool = False
+        self,
+        X: Any,
+        target: Any = None,
+        *,
+        lengths: Any = None,
+        return_baseline: bool = False,
+        return_facts: bool = False,
     ) -> Explanation:
         """Each input step's share of the strangeness, which is minus `score_samples`.
 
@@ -153,8 +159,20 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
         known, nearest = self.solution_, self._search(runner, x)
         blends = outliers.blends(nearest, known.within)
         shares = distance_shares(runner.uncentred(), known.references, x, nearest.indices, blends)
-        found = self._on_input(X, lengths, x, shares / known.unit + self._new_moves(x))
-        return (found, np.zeros(len(x))) if return_baseline else found
+        shares, wanted = shares / known.unit + self._new_moves(x), (return_baseline, return_facts)
+
+        def strangeness(x: Ragged) -> np.ndarray:
+            """Against the same neighbours."""
+            distances = nearest.distances.copy()
+            for rows, block in matrices.strips(
+                runner.uncentred(), x, known.references, distance=True
+            ):
+                own = np.take_along_axis(to_host(block), nearest.indices[rows], axis=1)
+                distances[rows] = np.where(np.isfinite(distances[rows]), own, np.inf)
+            again = outliers.blends(nearest._replace(distances=distances), known.within)
+            return again.distances / known.unit
+
+        return self._explained(X, lengths, x, shares, np.zeros(len(x)), strangeness, wanted)
 
     def _new_moves(self, x: Ragged) -> np.ndarray:
         """The strangeness (S,) of the steps at which a channel that never moved in training does.

@@ -57,7 +57,13 @@ class RNTKPCA(Transformer):
         self.n_components = n_components
 
     def explain(
-        self, X: Any, target: Any = None, *, lengths: Any = None, return_baseline: bool = False
+        self,
+        X: Any,
+        target: Any = None,
+        *,
+        lengths: Any = None,
+        return_baseline: bool = False,
+        return_facts: bool = False,
     ) -> Explanation:
         """Each input step's share of the component `target`, the first (0) by default.
 
@@ -67,7 +73,7 @@ class RNTKPCA(Transformer):
         """
         check_is_fitted(self)
         output = checked_target(0 if target is None else target, self._n_features_out, "component")
-        return self._explain(self.solution_, output, X, lengths, return_baseline)
+        return self._explain(self.solution_, output, X, lengths, (return_baseline, return_facts))
 
     def to_module(self) -> nn.Module:
         """A torch module that gives `transform` of numeric steps, and is differentiable in them."""

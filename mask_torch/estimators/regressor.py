@@ -174,7 +174,13 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
         return float(r2_score(y, self.predict(X, lengths=lengths), sample_weight=sample_weight))
 
     def explain(
-        self, X: Any, target: Any = None, *, lengths: Any = None, return_baseline: bool = False
+        self,
+        X: Any,
+        target: Any = None,
+        *,
+        lengths: Any = None,
+        return_baseline: bool = False,
+        return_facts: bool = False,
     ) -> Explanation:
         """Each input step's share of the prediction; of several, that in the column `target`.
 
@@ -185,7 +191,7 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
         check_is_fitted(self)
         mean = self.solution_.mean
         output = checked_target(0 if target is None else target, len(mean.offset), "column of y")
-        return self._explain(mean, output, X, lengths, return_baseline)
+        return self._explain(mean, output, X, lengths, (return_baseline, return_facts))
 
     def to_module(self) -> nn.Module:
         """A torch module that gives `predict` of numeric steps, and is differentiable in them."""

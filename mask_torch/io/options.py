@@ -51,6 +51,7 @@ class ReadOptions:
     encoder: str | None = None
     encoding: str = "utf-8-sig"
     cut: int | None = None  # the result will be cut, so one long recording is expected
+    facts: Sequence[str] | None = None  # a model's: metadata, wherever the input has such names
     join_labels: bool = True  # not the user's: False expects the table, but takes nothing from it
     as_text: bool = False  # not the user's: give all cells as written, and seek no header
 

@@ -23,7 +23,7 @@ def computing_device(device: torch.device | str) -> torch.device:
 def for_computing(x: Ragged) -> Ragged:
     """x on its computing device. Gradients flow back."""
     device = computing_device(x.values.device)
-    return x if device == x.values.device else x.with_values(x.values.to(device))
+    return x if device == x.values.device else x.to(device)
 
 
 def delivered(result: Tensor, device: torch.device) -> Tensor:

@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from mask_torch.checks import check_choice, check_flag
 from mask_torch.sequences.data import SequenceData, quote
+from mask_torch.sequences.interpolation import interpolated
 from mask_torch.sequences.ragged import Ragged, is_vmapped, to_host
 
 MISSING = ("error", "drop", "interpolate", "mask")
@@ -55,7 +56,14 @@ def as_ragged(
     if isinstance(X, Ragged):
         return X
     names = names or Names.of(X)
-    return _without_gaps(with_gaps(X, lengths, channels_first, names), missing, names)
+    batch = with_gaps(X, lengths, channels_first, names)
+    checked = checked_missing(batch, missing_for(X, missing), names)
+    return batch if checked is batch else interpolated(checked)
+
+
+def missing_for(X: Any, missing: str) -> str:
+    """The setting `missing` for this input. In sparse records, NaN is no error."""
+    return "mask" if missing == "error" and isinstance(X, SequenceData) and X.sparse else missing
 
 
 def complete_steps(X: Any, lengths: Any = None, *, channels_first: bool = False) -> Ragged:
@@ -216,48 +224,50 @@ def _checked_lengths(lengths: Any, widths: np.ndarray) -> np.ndarray:
     return given.astype(np.int64)
 
 
-def _without_gaps(batch: Ragged, missing: str, names: Names) -> Ragged:
+def checked_missing(batch: Ragged, missing: str, names: Names) -> Ragged:
+    """Refuse or drop the steps with missing values, or leave those as NaN to be interpolated."""
+    check_choice("missing", missing, MISSING)
     # A sum is finite only if every term is, and needs no mask as large as the input.
     if is_vmapped(batch.values) or batch.values.sum().isfinite():
         return batch
-    present = to_host(batch.values.isfinite())
+    finite = batch.values.isfinite()
+    present = to_host(finite)
     complete = np.asarray(present.all(axis=1))
     if complete.all():
         return batch
-    owners = batch.owners()
     if missing == "error":
         row = int(complete.argmin())
-        channel = int(present[row].argmin())
+        owner, channel = batch.owners()[row], int(present[row].argmin())
         kind = "NaN" if batch.values[row, channel].isnan() else "an infinity"
         raise ValueError(
-            f"{names.sequence(owners[row])} has {kind} at step {row - batch.starts[owners[row]]}, "
+            f"{names.sequence(owner)} has {kind} at step {row - batch.starts[owner]}, "
             f"{names.channel(channel)} (counting from 0). The estimators take missing='drop' or "
             "missing='interpolate', and missing='mask' for channels that a sequence lacks"
         )
     if missing == "drop":
-        lengths = np.bincount(owners[complete], minlength=len(batch)).astype(np.int64)
-        if not lengths.all():
-            raise ValueError(
-                f"{names.sequence(lengths.argmin())} is empty without its missing values; "
-                "missing='mask' keeps the channels that it has"
-            )
-        return Ragged(batch.values[batch.index(complete)], lengths)
+        return _complete_steps(batch, complete, names)
+    measured = np.logical_or.reduceat(present, batch.starts)
+    if missing == "mask" and not measured.any(axis=1).all():
+        raise ValueError(f"{names.sequence(measured.any(axis=1).argmin())} is empty, or all NaN")
+    if missing != "mask" and not measured.all():
+        number, channel = np.argwhere(~measured)[0]
+        raise ValueError(
+            f"{names.sequence(number)} has no value in {names.channel(channel)}; "
+            "missing='mask' allows for that"
+        )
+    return batch.with_values(batch.values.where(finite, torch.nan))
 
-    values = batch.values.detach().cpu().double().numpy().copy()
-    for number in np.unique(owners[~complete]):
-        rows = slice(batch.starts[number], batch.starts[number] + batch.lengths[number])
-        if missing == "mask" and not present[rows].any():
-            raise ValueError(f"{names.sequence(number)} is empty, or all NaN")
-        for channel in np.flatnonzero(~present[rows].all(axis=0)):
-            known = np.flatnonzero(present[rows, channel])
-            column = values[rows, channel]
-            if len(known):
-                column[:] = np.interp(np.arange(len(column), dtype=np.int64), known, column[known])
-            elif missing == "mask":
-                column[:] = np.nan
-            else:
-                raise ValueError(
-                    f"{names.sequence(number)} has no value in {names.channel(channel)}; "
-                    "missing='mask' allows for that"
-                )
-    return batch.with_values(torch.from_numpy(values).to(batch.values))
+
+def _complete_steps(batch: Ragged, complete: np.ndarray, names: Names) -> Ragged:
+    lengths = np.add.reduceat(complete, batch.starts, dtype=np.int64)
+    if not lengths.all():
+        raise ValueError(
+            f"{names.sequence(lengths.argmin())} is empty without its missing values; "
+            "missing='mask' keeps the channels that it has"
+        )
+    kept = Ragged(batch.values[batch.index(complete)], lengths, facts=batch.facts)
+    if batch.gaps is None:
+        return kept
+    following = batch.index(np.cumsum(complete, dtype=np.int64) - complete)  # takes on each gap
+    gaps = batch.gaps.new_zeros(len(kept.values) + 1).index_add(0, following, batch.gaps)
+    return kept.with_extras(gaps=gaps[:-1] * (kept.grid().positions > 0))

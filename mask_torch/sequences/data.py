@@ -30,6 +30,8 @@ class SequenceData:
         times: for each sequence, the time of each step, (T,) numbers, datetime64 or
             timedelta64, and NaN where only other sequences have times; or None.
         utc: True if the times were written with a zone, and so are now in UTC.
+        sparse: True if each channel has its own times, as in a tall table. NaN then means "not
+            measured", and needs no `missing=`.
         step_labels: for each sequence, a string for each step, (T,); or None.
         places: for pieces from `cut`, (N, 2) whole numbers: each one's recording, and its first
             step there; or None.
@@ -54,6 +56,7 @@ class SequenceData:
     groups: np.ndarray | None = field(default=None, kw_only=True)
     times: list[np.ndarray] | None = field(default=None, kw_only=True)
     utc: bool = field(default=False, kw_only=True)
+    sparse: bool = field(default=False, kw_only=True)
     step_labels: list[np.ndarray] | None = field(default=None, kw_only=True)
     places: np.ndarray | None = field(default=None, kw_only=True)
     metadata: dict[str, np.ndarray] = field(default_factory=dict, kw_only=True)

@@ -8,7 +8,18 @@ from mask_torch.sequences.ragged import Ragged, to_host
 
 
 def fingerprints(x: Ragged) -> np.ndarray:
-    """A hash (N,) of each sequence's values, rounded to float32."""
+    """A hash (N,) of each sequence's values, gaps and facts, rounded to float32."""
+    prints = _of_values(x)
+    if x.gaps is not None:  # those of even steps are 0 or 1, and add nothing
+        gaps = x.gaps.float().round(decimals=3)[:, None]
+        told = x.with_values(gaps.where((gaps != 0) & (gaps != 1), 0))
+        prints += (_of_values(told) - _of_values(x.with_values(gaps.abs() * 0))) * np.uint64(3)
+    if x.facts is not None:
+        prints += _of_values(Ragged(x.facts + 0, np.ones(len(x), np.int64))) * np.uint64(5)
+    return prints
+
+
+def _of_values(x: Ragged) -> np.ndarray:
     parts = []
     for rows in x.chunks((2**18 if x.values.is_cpu else 2**24) // x.values.shape[1]):
         part = x[rows]

@@ -1,9 +1,9 @@
 """A batch of sequences of unequal length, without padding."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -72,11 +72,16 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Ragged:
-    """N sequences, end to end. The lengths stay on the host, where the work is planned."""
+    """N sequences, end to end. The lengths stay on the host, where the work is planned.
+
+    Any `gaps` and `facts` travel with their steps and sequences. `views/cleaning.py` reads them.
+    """
 
     values: Tensor  # (S, ...), with S the sum of the lengths
     lengths: np.ndarray  # (N,) int64
     known_grid: Grid | None = field(default=None, repr=False)
+    gaps: Tensor | None = None  # (S,): a measure of the time before each step
+    facts: Tensor | None = None  # (N, F): numbers that describe whole sequences
 
     def __post_init__(self) -> None:
         # NumPy 1 on Windows makes int32 by default, in which products of lengths overflow.
@@ -112,17 +117,35 @@ class Ragged:
         return list(self.values.split(self.lengths.tolist()))
 
     def with_values(self, values: Tensor) -> "Ragged":
-        return Ragged(values, self.lengths, self.known_grid)
+        return Ragged(values, self.lengths, self.known_grid, self.gaps, self.facts)
+
+    def with_extras(self, **extras: Any) -> "Ragged":
+        """With other `gaps` or `facts`."""
+        return replace(self, **extras)
+
+    def gaps_or_even(self) -> Tensor:
+        """The gaps; without any, 1 before each step but the first."""
+        return (self.grid().positions > 0).double() if self.gaps is None else self.gaps
+
+    def tensors(self) -> list[Tensor]:
+        """The values, and any gaps and facts."""
+        return [tensor for tensor in (self.values, self.gaps, self.facts) if tensor is not None]
 
     def to(self, device: torch.device | str) -> "Ragged":
-        return self.with_values(self.values.to(device))
+        return self._mapped(lambda tensor: tensor.to(device))
 
     def clone(self) -> "Ragged":
-        return Ragged(self.values.clone(), self.lengths)
+        return self._mapped(Tensor.clone)
+
+    def detach(self) -> "Ragged":
+        return self._mapped(Tensor.detach)
 
     def windows(self, starts: np.ndarray, lengths: np.ndarray) -> "Ragged":
         """Runs of rows, as sequences."""
-        return Ragged(self.values[self.index(_runs(starts, lengths))], lengths)
+        rows, owners = self.index(_runs(starts, lengths)), None
+        if self.facts is not None:
+            owners = self.index(np.searchsorted(self.starts, starts, side="right") - 1)
+        return self._part(rows, owners, lengths)
 
     def rows_of(self, which: np.ndarray) -> np.ndarray:
         """The rows of some sequences, end to end."""
@@ -134,7 +157,7 @@ class Ragged:
             return self
         starts, lengths = self.starts[which], self.lengths[which]
         if isinstance(which, slice) and which.step is None and len(starts):
-            return Ragged(self.values[starts[0] : starts[-1] + lengths[-1]], lengths)
+            return self._part(slice(starts[0], starts[-1] + lengths[-1]), which, lengths)
         return self.windows(starts, lengths)
 
     def reversed(self) -> "Ragged":
@@ -150,6 +173,15 @@ class Ragged:
             first = groups[-1].stop
         return groups
 
+    def _part(self, rows: Any, owners: Any, lengths: np.ndarray) -> "Ragged":
+        gaps = None if self.gaps is None else self.gaps[rows]
+        facts = None if self.facts is None else self.facts[owners]
+        return Ragged(self.values[rows], lengths, None, gaps, facts)
+
+    def _mapped(self, function: Callable[[Tensor], Tensor]) -> "Ragged":
+        gaps, facts = (None if own is None else function(own) for own in (self.gaps, self.facts))
+        return Ragged(function(self.values), self.lengths, self.known_grid, gaps, facts)
+
 
 def _runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     shifts = np.repeat(starts - (np.cumsum(lengths, dtype=np.int64) - lengths), lengths)
@@ -160,7 +192,12 @@ def concatenate(parts: list[Ragged]) -> Ragged:
     if len(parts) == 1:
         return parts[0]
     lengths = np.concatenate([part.lengths for part in parts])
-    return Ragged(torch.cat([part.values for part in parts]), lengths)
+    gaps = facts = None
+    if any(part.gaps is not None for part in parts):
+        gaps = torch.cat([part.gaps_or_even() for part in parts])
+    if parts[0].facts is not None:
+        facts = torch.cat([cast(Tensor, part.facts) for part in parts])
+    return Ragged(torch.cat([part.values for part in parts]), lengths, None, gaps, facts)
 
 
 def is_vmapped(tensor: Tensor) -> bool:

@@ -19,7 +19,9 @@ def check_sizes(kernel: FittedKernel, parts: Iterable[Any]) -> None:
     module, channels = kernel.module, kernel.intake.channels
     _require(len(module.terms) == len(module.weights) > 0, "weights", "views")
     _require(module.channels == channels, "views", "channels")
-    probe = Batch(Ragged(torch.zeros(2, channels), np.array([2])), backend="torch")
+    x, named = Ragged(torch.zeros(2, channels), np.array([2])), module.cleaning.facts
+    x = x if named is None else x.with_extras(facts=torch.zeros(1, len(named.gain)))
+    probe = Batch(module.cleaning.regular(x), backend="torch")
     for term in module.terms:
         inputs = term.view(probe).values.shape[1]
         if isinstance(term, Layered | Windowed):

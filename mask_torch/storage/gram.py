@@ -21,9 +21,11 @@ from mask_torch.estimators.core.settings import (
     reading_of,
 )
 from mask_torch.estimators.sequence_kernel import SequenceKernel, parameters_of
+from mask_torch.sequences.interpolation import interpolated
 from mask_torch.sequences.ragged import Ragged, to_host
 from mask_torch.storage.atomic import check_writable
 from mask_torch.storage.gram_draft import Draft, Job
+from mask_torch.views.fact_encoder import checked_facts
 from mask_torch.views.families import STEP_FAMILIES
 
 _TILE_BYTES = 2**26
@@ -70,7 +72,10 @@ def write_gram(
     with Draft(path, len(raw.x), dtype) as draft:
         resumes = draft.exists and not restart
         if resumes:
-            given = _as_it_began(given, draft.plan())
+            given = _as_it_began(given, plan := draft.plan())
+            if plan.get("version") in (1, 2):  # these read no times, and filled before bounding
+                x = interpolated(raw.x.with_extras(gaps=None))
+                raw = raw._replace(x=x, extras=raw.extras._replace(clock=None), sparse=False)
         job = Job(_digest(raw.x), _settings(given))
         fitted = draft.earlier_kernel(job) if resumes else None
         if fitted is None:
@@ -101,6 +106,8 @@ def write_gram(
 
 def _as_it_began(given: Parameters, plan: dict[str, Any]) -> Parameters:
     """Work is finished with the defaults that it was started with."""
+    if plan.get("version") in (1, 2):
+        given = given | {"time": "ignore"}
     if plan.get("version") == 2 and (given["wild"], plan["wild"]) == ("clip", "repair"):
         return given | {"wild": "repair"}
     if plan.get("version") != 1:
@@ -117,6 +124,8 @@ def _settings(given: Parameters) -> dict[str, Any]:
     return settings.network | {
         "dtype": settings.dtype,
         "multiscale": settings.preparation.multiscale,
+        "facts": checked_facts(given["facts"]),
+        "time": given["time"],
         "views": settings.views or "auto",
         "step_landmarks": None if settings.step_landmarks == "auto" else settings.step_landmarks,
         **{name: given[name] for name in (*PREPARATION, "output", "window", "n_windows", "wild")},
@@ -127,4 +136,6 @@ def _digest(x: Ragged) -> str:
     digest = hashlib.sha256(x.lengths.astype("<i8").tobytes())
     for part in x.chunks(2**16):
         digest.update(to_host(x[part].values).astype("<f8").tobytes())
+    for extra in x.tensors()[1:]:  # rounded, as their last digits may depend on the machine
+        digest.update(to_host(extra).astype("<f4").tobytes())
     return digest.hexdigest()

@@ -138,6 +138,8 @@ class Draft:
         if plan["version"] == 1:
             views = ["level", "shape"] if plan["settings"]["multiscale"] else ["level"]
             plan["settings"] |= {"views": views, "step_landmarks": None, "wild": "keep"}
+        if plan["version"] < 3:
+            plan["settings"] |= {"time": "ignore", "facts": []}
         return plan
 
     def _obstacle(self, earlier: dict[str, Any], job: dict[str, Any]) -> str:

@@ -18,6 +18,7 @@ from mask_torch.views.part import Sequences
 Record = dict[str, Any]
 
 _NAMES = {layout.kind: name for name, layout in (ESTIMATORS | PARTS).items()}
+_SEQUENCES = "values", "lengths", "gaps", "facts"
 
 
 class Writer:
@@ -56,7 +57,7 @@ class Writer:
             self.arrays.append(value)
             return {"type": "array", "number": len(self.arrays) - 1}
         if isinstance(value, Ragged):
-            arrays = {"values": value.values, "lengths": value.lengths}
+            arrays = {name: getattr(value, name) for name in _SEQUENCES}
             record = {"type": "sequences", **self._each(arrays)}
         elif (name := _NAMES[type(value)]) in PARTS:
             record = {"type": name, **self._each(PARTS[name].of(value))}
@@ -156,7 +157,12 @@ class Reader:
         return {name: self.value(record[name]) for name in layout.fields}
 
     def _ragged(self, record: Record) -> Ragged:
-        values, lengths = self.value(record["values"]), self.value(record["lengths"])
+        values, lengths, gaps, facts = (self.value(record[name]) for name in _SEQUENCES)
         if values.ndim != 2 or lengths.min() < 1 or lengths.sum() != len(values):
             raise ValueError("its sequences do not match their lengths")
-        return Ragged(torch.from_numpy(values), lengths)
+        if (gaps is not None and gaps.shape != values.shape[:1]) or (
+            facts is not None and facts.shape[:-1] != lengths.shape
+        ):
+            raise ValueError("its sequences do not match their gaps or facts")
+        extras = (None if own is None else torch.from_numpy(own) for own in (gaps, facts))
+        return Ragged(torch.from_numpy(values), lengths, None, *extras)

@@ -28,6 +28,7 @@ from mask_torch.solvers.moments import Moments
 from mask_torch.solvers.rows import Rows
 from mask_torch.solvers.streaming import History
 from mask_torch.views.cleaning import Cleaning
+from mask_torch.views.context import FactView, GapView
 from mask_torch.views.fact_encoder import FactEncoder
 from mask_torch.views.features import FeatureKernel
 from mask_torch.views.level import StepView
@@ -36,8 +37,10 @@ from mask_torch.views.mean import MeanView
 from mask_torch.views.pairs import PairKernel
 from mask_torch.views.patch import PatchView
 from mask_torch.views.position import PlaceView
+from mask_torch.views.profile import Constants, Profile
 from mask_torch.views.scores import NormalScores
 from mask_torch.views.terms import Exact, Landmarked
+from mask_torch.views.timing import Timing
 from mask_torch.views.windows import Windowed
 
 
@@ -88,7 +91,10 @@ PARTS = {
     "fitted kernel": _part(FittedKernel, "intake module error certificate columns landmarks"),
     "intake": _part(Intake, "encoder channel_names cleaning padding"),
     "padding": _part(Padding, "step width"),
-    "cleaning": _part(Cleaning, "fill low high constant"),
+    "cleaning": _part(Cleaning, "fill low high constant facts constants profile timing"),
+    "timing": _part(Timing, "clock step unevenness"),
+    "constants": _part(Constants, "channels encoder"),
+    "profile": _part(Profile, "scores offset gain observations"),
     "clock": _part(Clock, "rate fastest slowest in_seconds working_days"),
     "normal scores": _part(NormalScores, "knots scores"),
     "fact encoder": _part(FactEncoder, "names categories scores owners levels offset gain"),
@@ -104,6 +110,8 @@ PARTS = {
     "patch view": _part(PatchView, "pooling dilation stride width unit floor whitening"),
     "place view": _part(PlaceView, "start width offset spread most_landmarks"),
     "mean view": _part(MeanView, "offset spread"),
+    "gap view": _part(GapView, "gaps steps"),
+    "fact view": _part(FactView, "count gain steps first"),
     "exact term": _part(Exact, "family view network"),
     "window term": _part(Windowed, "family view network pieces projection"),
     "landmark term": _part(Landmarked, "family view pieces=layer"),

@@ -62,7 +62,8 @@ def _kernel(record: Record) -> Record:
 
 CHANGES: dict[str, Callable[[Record], Record]] = {
     "kernel": _kernel,
-    "cleaning": _with(constant=None),
+    "cleaning": _with(constant=None, facts=None, constants=None, profile=None, timing=None),
+    "sequences": _with(gaps=None, facts=None),
     "class scores": _with(corrects_drift=False),
     "process": _with(gains=None, novelty=None),
     "intake": _with(padding=None),

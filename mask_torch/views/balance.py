@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mask_torch.views.cleaning import Cleaning
 from mask_torch.views.families import FAMILIES, Share
 from mask_torch.views.terms import Term
 
@@ -17,7 +18,34 @@ Balance = dict[str, Share]  # by group of families; the variances add up to 1
 _UNEQUAL = 0.25  # the logarithm of the upper quartile of the lengths over the lower
 
 
-def balance_of(names: Sequence[str], lengths: np.ndarray, *, encoded: bool) -> Balance:
+_GAPS, _EVENT_GAPS, _FACTS = 0.05, 0.5, 1.0
+_PROFILE = 0.15, 3.0  # for channels with many values in a sequence, and for those with few
+_COUNTS = 0.15  # of the profile's variance
+_FEW_OBSERVATIONS = 8
+
+
+def added_families(cleaning: Cleaning) -> dict[str, float]:
+    """The families that the input calls for, with their variances as multiples of the others'."""
+    added, timing, profile = {}, cleaning.timing, cleaning.profile
+    if timing is not None and timing.unevenness:
+        variance = _EVENT_GAPS if timing.step is None else _GAPS
+        added["gaps"] = variance * min(1.0, 2 * timing.unevenness)
+    if cleaning.encoders:
+        added["facts"] = _FACTS
+    if profile is not None:
+        few = _FEW_OBSERVATIONS / max(profile.observations, _FEW_OBSERVATIONS)
+        added["profile"] = max(_PROFILE[0], _PROFILE[1] * few**2)
+        added["counts"] = max(_PROFILE[0], _COUNTS * added["profile"])
+    return added
+
+
+def balance_of(
+    names: Sequence[str],
+    lengths: np.ndarray,
+    *,
+    encoded: bool,
+    added: dict[str, float] | None = None,
+) -> Balance:
     """The shares of these families, for training sequences of these lengths (N,)."""
     unequal = min(1.0, np.ptp(np.log(np.quantile(lengths, [0.25, 0.75]))) / _UNEQUAL)
     shares = {}
@@ -25,6 +53,9 @@ def balance_of(names: Sequence[str], lengths: np.ndarray, *, encoded: bool) -> B
         start, end = (group.encoded,) * 2 if encoded else (group.equal, group.unequal)
         variance = start.variance * (end.variance / start.variance) ** unequal
         shares[group.name] = Share(variance, start.decay + (end.decay - start.decay) * unequal)
+    added = {name: factor for name, factor in (added or {}).items() if name in shares}
+    others = sum(share.variance for name, share in shares.items() if name not in added) or 1
+    shares |= {name: shares[name]._replace(variance=added[name] * others) for name in added}
     total = sum(share.variance for share in shares.values())
     return {name: Share(share.variance / total, share.decay) for name, share in shares.items()}
 

@@ -37,10 +37,11 @@ class Batch:
         self, x: Ragged, precision: torch.dtype = torch.float64, backend: str = "auto"
     ) -> None:
         self.grid, self.precision, self._shared = x.grid(), precision, Cache()
+        self.gaps, self.facts = x.gaps, x.facts
         self.values = values = x.values.double().contiguous()
         self.loops: Any = None
         if values.is_cpu and backend in ("auto", "numba"):
-            plain = not backends.is_differentiated(values) and backends.fused_cpu_works()
+            plain = not backends.is_differentiated(*x.tensors()) and backends.fused_cpu_works()
             self.loops = import_module("mask_torch.views.loops") if plain else None
         if self.loops:
             self.centred, self.means = self.loops.centred(values.detach(), x.lengths)

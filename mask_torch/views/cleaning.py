@@ -1,13 +1,20 @@
-"""Bound wild values and fill masked channels, before any view sees a sequence."""
+"""From checked input to what the views see: bounded, at even times, and with nothing missing."""
 
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mask_torch.sequences.interpolation import has_missing, interpolated
 from mask_torch.sequences.ragged import Ragged, is_vmapped, to_host
+from mask_torch.sequences.times import Clock
+from mask_torch.views.extras import Extras
+from mask_torch.views.fact_encoder import FactEncoder
 from mask_torch.views.part import Part
+from mask_torch.views.profile import Constants, Profile, fit_sparse
+from mask_torch.views.timing import Timing, fit_timing
 
 WILD_MODES = ("clip", "repair", "keep")
 
@@ -37,19 +44,43 @@ class Cleaning(Part):
         fill: the value that gives the networks no input.
         low, high: values beyond these are wild.
         constant: true for the channels that never moved from their `fill`, or None if all did.
+        facts: encodes the facts that the user named.
+        constants, profile, timing: the stages for sparse channels and for times, in their order.
     """
 
     fill: Tensor
     low: Tensor
     high: Tensor
     constant: Tensor | None = None
+    facts: FactEncoder | None = None
+    constants: Constants | None = None
+    profile: Profile | None = None
+    timing: Timing | None = None
+
+    @property
+    def encoders(self) -> list[FactEncoder]:
+        """Those whose columns come first among the `facts` of cleaned sequences."""
+        encoders = self.facts, None if self.constants is None else self.constants.encoder
+        return [encoder for encoder in encoders if encoder is not None]
+
+    def extras(self, timed: bool = True) -> Extras:
+        """What attaches the times and facts that `forward` expects."""
+        has_clock = timed and self.timing is not None
+        return Extras(Clock(*self.timing.clock) if has_clock else None, self.facts)  # type: ignore[union-attr]
 
     def forward(self, x: Ragged, wild: str) -> tuple[Ragged, Wild | None]:
         """The sequences as the views see them, and the cells that were wild."""
         cells = None
         if wild != "keep":
             x, cells = self.bounded(x, wild == "repair")
-        return self.with_moves(self.filled(x)), cells
+        return self.with_moves(self.filled(self.regular(x))), cells
+
+    def regular(self, x: Ragged) -> Ragged:
+        """At even times, and with NaN only in the channels that a sequence lacks altogether."""
+        for stage in filter(None, (self.constants, self.profile)):
+            is_there = next(stage.buffers()).device == x.values.device
+            x = (stage if is_there else deepcopy(stage).to(x.values.device))(x)
+        return interpolated(x).with_extras(gaps=None) if self.timing is None else self.timing(x)
 
     def bounded(self, x: Ragged, repair: bool) -> tuple[Ragged, Wild | None]:
         """Clip to the limits. With `repair`, interpolate over glitches of up to three steps."""
@@ -63,11 +94,10 @@ class Cleaning(Part):
         beyond = (host < to_host(low)) | (host > to_host(high))
         for place, channel in np.argwhere(np.logical_or.reduceat(beyond, some.starts)):
             rows = slice(some.starts[place], some.starts[place] + some.lengths[place])
-            steps, known = (
-                np.flatnonzero(beyond[rows, channel]),
-                np.flatnonzero(~beyond[rows, channel]),
-            )
-            run = steps - np.arange(len(steps))
+            measured = np.flatnonzero(~np.isnan(host[rows, channel]))
+            is_wild = beyond[rows, channel][measured]
+            steps, known = measured[is_wild], measured[~is_wild]
+            run = np.flatnonzero(is_wild) - np.arange(len(steps))
             stays = (
                 (np.bincount(run)[run] > _LONGEST_GLITCH)
                 | (len(steps) >= len(known))
@@ -84,6 +114,10 @@ class Cleaning(Part):
         """Whether a good part of each channel of each sequence lies well outside, (N, m)."""
         inset = (self.high - self.low).nan_to_num(posinf=0) * (_WILD - _FAR) / (2 * _WILD + 1)
         low, high = (limit.to(x.values) for limit in (self.low + inset, self.high - inset))
+        if self.profile is not None:  # which has spread the values over all their range
+            knots = self.profile.scores.knots.to(x.values)
+            low, high = low.minimum(knots[:, 0]), high.maximum(knots[:, -1])
+            low, high = low - _FAR * (high - low), high + _FAR * (high - low)
         result, some = np.zeros((len(x), len(low)), bool), _suspects(x, low, high)
         if len(some):
             x = x[some]
@@ -94,7 +128,7 @@ class Cleaning(Part):
 
     def filled(self, x: Ragged) -> Ragged:
         """A channel that a sequence lacks is NaN throughout."""
-        if is_vmapped(x.values) or not x.values.sum().isnan():
+        if not has_missing(x):
             return x
         return x.with_values(x.values.where(~x.values.isnan(), self.fill.to(x.values)))
 
@@ -127,24 +161,47 @@ class Cleaned(NamedTuple):
         return self._replace(x=x, usual=x if self.usual is self.x else self.usual.to(device))
 
 
-def fit_cleaning(x: Ragged, wild: str, standardize: bool, measured: bool) -> Cleaned:
-    """Only `measured` numbers that are standardised have limits: the others' size is meant."""
-    lows, highs = (_reduced(x, kind).double() for kind in ("min", "max"))
+def fit_cleaning(
+    x: Ragged,
+    wild: str,
+    standardize: bool,
+    measured: bool,
+    extras: Extras = Extras(),  # noqa: B008
+    sparse: bool = False,
+) -> Cleaned:
+    """Only `measured` numbers that are standardised have limits: the others' size is meant.
+
+    `extras` gave x its gaps and facts. If x may be `sparse`, its missing values are information.
+    """
+    lows, highs = _extremes(x)
     endless, cells = torch.full_like(lows[0], torch.inf), None
     low, high = -endless, endless
     if wild != "keep" and standardize and measured:
         low, high = _limits(lows, highs)
         x, cells = Cleaning(endless, low, high).bounded(x, wild == "repair")
-    kept = np.ones(len(x), bool)
+    constants, profile = fit_sparse(x) if sparse and standardize and measured else (None, None)
+    stages = extras.encoder, constants, profile, fit_timing(x, extras.clock, measured)
+    x, kept = Cleaning(endless, low, high, None, *stages).regular(x), np.ones(len(x), bool)
     if cells is not None and 2 * len(clipped := np.unique(cells.sequences[cells.clipped])) < len(x):
         kept[clipped] = False
     means, presence = _channel_means(x if kept.all() else x[kept])
     least, most = lows.nan_to_num(torch.inf).amin(0), highs.nan_to_num(-torch.inf).amax(0)
     constant = (least == most) & standardize & measured
     fill = torch.where(constant, least, means) if standardize else torch.zeros_like(means)
-    cleaning = Cleaning(fill, low, high, constant if constant.any() else None)
+    cleaning = Cleaning(fill, low, high, constant if constant.any() else None, *stages)
     x = cleaning.filled(x)
     return Cleaned(cleaning, x, cells, x if kept.all() else x[kept], presence)
+
+
+def _extremes(x: Ragged) -> tuple[Tensor, Tensor]:
+    """The least and the greatest measured values, (N, m), and NaN where there are none."""
+    if not has_missing(x):
+        return _reduced(x, "min").double(), _reduced(x, "max").double()
+    lows, highs = (
+        _reduced(x.with_values(x.values.nan_to_num(end, torch.inf, -torch.inf)), kind).double()
+        for kind, end in (("min", torch.inf), ("max", -torch.inf))
+    )
+    return lows.where(lows <= highs, torch.nan), highs.where(lows <= highs, torch.nan)
 
 
 def _limits(lows: Tensor, highs: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mask_torch.sequences.data import SequenceData, listing, quote, texts_of
+from mask_torch.sequences.ragged import Ragged
 from mask_torch.views.part import Part
 from mask_torch.views.scores import NormalScores
 
@@ -90,6 +91,12 @@ class FactEncoder(Part):
         """From `numbers` (N, n) to the columns (N, F), in float64."""
         columns, tells = self.unscaled(numbers)
         return (columns - self.offset) * self.gain * tells
+
+    def without(self, x: Ragged, name: str) -> Ragged:
+        """Sequences whose `facts` begin with these columns, with nothing known of one fact."""
+        assert x.facts is not None
+        columns = (self.owners == self.names.index(name)).nonzero()[:, 0]
+        return x.with_extras(facts=x.facts.index_fill(1, columns.to(x.facts.device), 0))
 
     def unscaled(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
         """The columns before they are scaled, and which of them tell anything."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from mask_torch.kernel.module import RNTK
 from mask_torch.views.batch import View
+from mask_torch.views.context import count_views, fact_views, gap_views, profile_views
 from mask_torch.views.dilated import dilated_views
 from mask_torch.views.mean import mean_views, outline_views
 from mask_torch.views.patch import patch_views
@@ -17,6 +18,7 @@ _PLAIN = {"readout": "mean", "activation": "relu", "n_layers": 1, "bidirectional
 _PATCH_NETWORK = {**_PLAIN, "kind": "ntk", "sigma_w": 1.0, "sigma_b": 0.1}
 _DILATED_NETWORK = {**_PLAIN, "kind": "ntk", "sigma_w": 0.0, "sigma_b": 0.5}
 _ONE_STEP_NETWORK = {**_PLAIN, "kind": "ntk", "sigma_w": 0.0, "sigma_b": 0.1}
+_PROFILE_NETWORK = {**_ONE_STEP_NETWORK, "sigma_u": 1.0, "sigma_b": 0.5}
 
 
 class Share(NamedTuple):
@@ -57,6 +59,11 @@ def _one_step(name: str, views: Callable[[Survey], list[View]], variance: float)
     return Family(views, _ONE_STEP_NETWORK, Group(name, *[Share(variance, 0)] * 3))
 
 
+def _added(name: str) -> Group:
+    """A family that the input may call for. `balance.added_families` gives its variance."""
+    return Group(name, *[Share(1, 1 / 3)] * 3)
+
+
 FAMILIES = {
     "level": Family(lambda survey: list(survey.levels), {}, _STEPS),
     "shape": Family(shape_views, {}, _STEPS),
@@ -67,9 +74,14 @@ FAMILIES = {
     "opening": _one_step("opening", opening_views, 2),
     "mean": _one_step("mean", mean_views, 2),
     "outline": _one_step("outline", outline_views, 1),
+    "gaps": Family(gap_views, {}, _added("gaps")),
+    "facts": Family(fact_views, {}, _added("facts")),
+    "profile": Family(profile_views, _PROFILE_NETWORK, _added("profile")),
+    "counts": Family(count_views, _PROFILE_NETWORK, _added("counts")),
 }
 DEFAULT = ("level", "shape", "patch", "dilated", "match")
 STEP_FAMILIES = ("level", "shape")
+ADDED = ("gaps", "facts", "profile", "counts")
 
 
 def checked_views(views: Any) -> tuple[str, ...] | None:

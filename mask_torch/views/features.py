@@ -71,7 +71,7 @@ class FeatureKernel(MultiViewKernel):
         def of_batch(rows: slice) -> Tensor:
             return times(self._features(self.batch(x[rows], precision), centre))
 
-        if self.is_recorded(x.values):
+        if self.is_recorded(*x.tensors()):
             return of_batch(slice(0, len(x)))
         # Once here, or each thread would do it.
         self.kept(precision, lambda: [term.prepare(precision) for term in self.terms])

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from copy import copy
+from copy import copy, deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,10 +20,18 @@ from mask_torch.kernel.pieces import cut_pieces
 from mask_torch.resources import require_memory
 from mask_torch.sequences.ragged import Ragged, to_host
 from mask_torch.threads import in_threads
-from mask_torch.views.balance import Balance, balance_of, share_of, variance_shares
+from mask_torch.views.balance import Balance, added_families, balance_of, share_of, variance_shares
 from mask_torch.views.batch import Batch, View, over_slices
 from mask_torch.views.cleaning import Cleaned, fit_cleaning
-from mask_torch.views.families import DEFAULT, FAMILIES, STEP_FAMILIES, checked_views, plan_terms
+from mask_torch.views.extras import Extras
+from mask_torch.views.families import (
+    ADDED,
+    DEFAULT,
+    FAMILIES,
+    STEP_FAMILIES,
+    checked_views,
+    plan_terms,
+)
 from mask_torch.views.features import FeatureKernel
 from mask_torch.views.match import matched
 from mask_torch.views.module import MultiViewKernel
@@ -96,14 +104,16 @@ class Fitting:
             settings.preparation,
             presence,
             lambda x: Batch(x.to(device), precision, backend),
+            cleaned.cleaning,
         )
-        families = settings.families(encoder, cleaned.x)
+        added = added_families(cleaned.cleaning)
+        families = _with_added(settings.families(encoder, cleaned.x), added, settings)
         terms = plan_terms(families, survey, settings.network)
         weights = presence.new_full((len(terms),), 1 / len(terms))
-        cleaning = cleaned.cleaning.replace().to(device)
+        cleaning = deepcopy(cleaned.cleaning).to(device)
         self.exact = PairKernel(cleaning, terms, weights, settings.dtype).freeze(backend)
         self.anchors = survey.sample(ANCHORS).to(device)
-        self._shares = balance_of(families, cleaned.x.lengths, encoded=self._encoded)
+        self._shares = balance_of(families, cleaned.x.lengths, encoded=self._encoded, added=added)
         self.balance = self._shares if settings.preparation.multiscale else None
 
     def kernel(self, features: bool) -> MultiViewKernel:
@@ -164,17 +174,33 @@ class Fitting:
         wanted = max(wanted, min(x.values.shape[1], channels) * _A_CHANNEL)
         steps = view.lengths(x.lengths).mean()
         wanted *= math.sqrt(min(1, _LONG_VIEW / steps, _MANY_SEQUENCES / len(x)))
-        count = max(_A_CHANNEL, round(wanted / 32) * 32)
+        count = max(_A_CHANNEL, round(wanted / 32) * 32, getattr(view, "least_landmarks", 0))
         return min(count, getattr(view, "most_landmarks", count))
 
 
-def fit_module(x: Ragged, views: Any, step_landmarks: Any, learnable: bool) -> MultiViewKernel:
+def _with_added(
+    names: tuple[str, ...], added: dict[str, float], settings: Settings
+) -> tuple[str, ...]:
+    """Facts always get their views. Gaps and a profile do if the views are left to the data."""
+    is_open = settings.views is None and settings.preparation.multiscale
+    wanted = [name for name in added if is_open or name in names or name == "facts"]
+    if is_open and added.get("profile", 0) > 1:  # a patch would show only the interpolation
+        names = STEP_FAMILIES
+    if not (families := (*(name for name in names if name not in ADDED), *wanted)):
+        raise ValueError(f"the input has nothing for views={names}: add 'level', or use 'auto'")
+    return families
+
+
+def fit_module(
+    x: Ragged, extras: Extras, sparse: bool, views: Any, step_landmarks: Any, learnable: bool
+) -> MultiViewKernel:
     """The default kernel, for `MultiViewKernel.from_sequences`."""
-    x = for_computing(x.with_values(x.values.detach()))
+    x = for_computing(x.detach())
     dtype = "float64" if x.values.dtype == torch.float64 else "float32"
     count = check_auto_count("step_landmarks", step_landmarks)
     settings = Settings(settings_of(RNTK(normalize=True)), dtype, checked_views(views), count)
-    cleaned = fit_cleaning(x.with_values(x.values.to(getattr(torch, dtype))), "clip", True, True)
+    x = x.with_values(x.values.to(getattr(torch, dtype)))
+    cleaned = fit_cleaning(x, "clip", True, True, extras, sparse)
     with full_precision(x.values.device):
         fitting = Fitting(cleaned, settings, device=x.values.device)
         kernel = fitting.kernel(count is not None).thawed()
@@ -240,6 +266,8 @@ def _normalized(kernel: PairKernel) -> PairKernel:
 
 def _warn_if_degenerate(kernel: PairKernel, gaps: Tensor, anchors: Ragged) -> None:
     """Judge the terms that run on the user's network, whose settings the warnings name."""
+    if any(family in ADDED for family in kernel.families):  # the values need not differ
+        return
     own = [number for number, term in enumerate(kernel.terms) if term.family in STEP_FAMILIES]
     pairs = to_host(gaps)[own or slice(None)][:, *np.triu_indices(gaps.shape[1], 1)]
     if pairs.shape[1] < 3:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,11 +17,18 @@ from mask_torch.kernel.features import StepFeatures
 from mask_torch.kernel.module import RNTK
 from mask_torch.kernel.settings import Pairing
 from mask_torch.resources import require_memory
-from mask_torch.sequences.convert import as_ragged, require_channels
+from mask_torch.sequences.convert import (
+    Names,
+    checked_missing,
+    missing_for,
+    require_channels,
+    with_gaps,
+)
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.views.batch import Batch
 from mask_torch.views.cleaning import Cleaning
-from mask_torch.views.part import Callee, Part, checked_input
+from mask_torch.views.extras import fit_extras, named_facts
+from mask_torch.views.part import X_INPUTS, Y_INPUTS, Callee, Part, checked_input, is_one_input
 
 # What a model keeps of its training sequences: themselves or their features. Where a matrix has
 # references for its columns, None stands for the features themselves.
@@ -33,6 +41,10 @@ class MultiViewKernel(Callee):
     Make one with `from_sequences`, or take a fitted estimator's with `to_module`. Its methods take
     the same forms of input as those of `RNTK`. Results have the input's dtype, lie on the module's
     device, and are differentiable in the input.
+
+    A kernel that was fitted with times or facts reads them from a `SequenceData`, or from `times=`
+    and `facts=` (`y_times=` and `y_facts=` for Y), and is differentiable in tensors of them too.
+    Times are (T,), (N, T) or a list of (T,). Facts are columns by name, or numbers (N, facts).
 
     What was fitted is in buffers, so `.to()`, `.double()` and `state_dict` work as usual.
 
@@ -56,7 +68,7 @@ class MultiViewKernel(Callee):
 
     has_features: ClassVar[bool]
     # How the public methods read their input. The estimators pass their own settings instead.
-    wild, missing, channels_first, backend = "clip", "error", False, "auto"
+    wild, missing, channels_first, time, backend = "clip", "error", False, "auto", "auto"
 
     @classmethod
     def from_sequences(
@@ -67,6 +79,8 @@ class MultiViewKernel(Callee):
         step_landmarks: int | str | None = "auto",
         learnable: bool = False,
         *,
+        times: Any = None,
+        facts: Any = None,
         channels_first: bool = False,
     ) -> "MultiViewKernel":
         """Fit the views' statistics, the landmarks and the weights to X. No labels are needed.
@@ -78,13 +92,18 @@ class MultiViewKernel(Callee):
             step_landmarks: the landmarks of each view: "auto", a count, or None for the exact
                 form, whose cost is quadratic.
             learnable: make parameters of the families' weights, the sigmas and the pieces.
+            times: those of the steps, unless X holds them.
+            facts: names of columns of X's metadata, columns by name, or numbers (N, facts).
         """
         from mask_torch.views.fitting import fit_module  # which builds the subclasses
 
         check_flag("learnable", learnable)
         with torch.no_grad():
-            x = as_ragged(X, lengths, channels_first=channels_first)
-            kernel = fit_module(x, views, step_landmarks, learnable)
+            x, missing = _sequences(X, lengths, channels_first), missing_for(X, "error")
+            names, columns = named_facts(facts)
+            extras, x = fit_extras(x, X, True, names, times, columns, channels_first=channels_first)
+            x = checked_missing(x, missing, Names.of(X))
+            kernel = fit_module(x, extras, missing == "mask", views, step_landmarks, learnable)
         return kernel.to(x.values.device, kernel.dtype).seal()
 
     def forward(
@@ -94,14 +113,30 @@ class MultiViewKernel(Callee):
         *,
         lengths: Any = None,
         y_lengths: Any = None,
+        times: Any = None,
+        y_times: Any = None,
+        facts: Any = None,
+        y_facts: Any = None,
         channels_first: bool = False,
     ) -> Tensor:
         """The Gram matrix (N, M) between X and Y, or (N, N) within X."""
-        return self._call("gram", 0, channels_first, X=X, Y=Y, lengths=lengths, y_lengths=y_lengths)
+        inputs = {"X": X, "lengths": lengths, "times": times, "facts": facts}
+        inputs |= {"Y": Y, "y_lengths": y_lengths, "y_times": y_times, "y_facts": y_facts}
+        return self._call("gram", 0, channels_first, **inputs)
 
-    def diag(self, X: Any, *, lengths: Any = None, channels_first: bool = False) -> Tensor:
+    def diag(
+        self,
+        X: Any,
+        *,
+        lengths: Any = None,
+        times: Any = None,
+        facts: Any = None,
+        channels_first: bool = False,
+    ) -> Tensor:
         """K(x, x) for each sequence, (N,)."""
-        return self._call("paired", None, channels_first, X=X, lengths=lengths)
+        return self._call(
+            "paired", None, channels_first, X=X, lengths=lengths, times=times, facts=facts
+        )
 
     def paired(
         self,
@@ -110,10 +145,15 @@ class MultiViewKernel(Callee):
         *,
         lengths: Any = None,
         y_lengths: Any = None,
+        times: Any = None,
+        y_times: Any = None,
+        facts: Any = None,
+        y_facts: Any = None,
         channels_first: bool = False,
     ) -> Tensor:
         """K(X[i], Y[i]) for each i, (N,)."""
-        inputs = {"X": X, "Y": Y, "lengths": lengths, "y_lengths": y_lengths}
+        inputs = {"X": X, "lengths": lengths, "times": times, "facts": facts}
+        inputs |= {"Y": Y, "y_lengths": y_lengths, "y_times": y_times, "y_facts": y_facts}
         return self._call("paired", None, channels_first, **inputs)
 
     def distance(
@@ -123,19 +163,34 @@ class MultiViewKernel(Callee):
         *,
         lengths: Any = None,
         y_lengths: Any = None,
+        times: Any = None,
+        y_times: Any = None,
+        facts: Any = None,
+        y_facts: Any = None,
         channels_first: bool = False,
     ) -> Tensor:
         """The metric sqrt(1 - normalised kernel), as (N, M) or (N, N)."""
-        inputs = {"X": X, "Y": Y, "lengths": lengths, "y_lengths": y_lengths}
+        inputs = {"X": X, "lengths": lengths, "times": times, "facts": facts}
+        inputs |= {"Y": Y, "y_lengths": y_lengths, "y_times": y_times, "y_facts": y_facts}
         return self._call("distance", 0, channels_first, **inputs)
 
-    def features(self, X: Any, *, lengths: Any = None, channels_first: bool = False) -> Tensor:
+    def features(
+        self,
+        X: Any,
+        *,
+        lengths: Any = None,
+        times: Any = None,
+        facts: Any = None,
+        channels_first: bool = False,
+    ) -> Tensor:
         """Features (N, F) whose inner products are the kernel."""
         if not self.has_features:
             raise ValueError(
                 "the exact form has no features: fit the kernel with a count of step_landmarks"
             )
-        return self._call("features", self.width, channels_first, X=X, lengths=lengths)
+        return self._call(
+            "features", self.width, channels_first, X=X, lengths=lengths, times=times, facts=facts
+        )
 
     @property
     def out_features(self) -> int | None:
@@ -223,21 +278,25 @@ class MultiViewKernel(Callee):
     def batch(self, x: Ragged, precision: torch.dtype | None = None) -> Batch:
         return Batch(x.to(self.weights.device), precision or self.dtype, self.backend)
 
-    def read(self, X: Any, lengths: Any, channels_first: bool) -> Ragged:
+    def read(self, X: Any, lengths: Any, times: Any, facts: Any, channels_first: bool) -> Ragged:
         """Any input, checked and cleaned."""
         first = check_flag("channels_first", channels_first) or self.channels_first
-        x = as_ragged(X, lengths, channels_first=first, missing=self.missing)
+        x = _sequences(X, lengths, first)
         require_channels(x, self.channels)
-        return self.cleaning(checked_input(self, x), self.wild)[0]
+        extras = self.cleaning.extras(self.time == "auto")
+        x = extras.attached(checked_input(self, x), X, times, facts, channels_first=first)
+        x = checked_missing(x, missing_for(X, self.missing), Names.of(X))
+        return self.cleaning(x, self.wild)[0]
 
     def run(self, job: str, channels_first: bool, **inputs: Any) -> Tensor:
-        X, Y, lengths, y_lengths = map(inputs.get, ("X", "Y", "lengths", "y_lengths"))
-        if Y is None and y_lengths is not None:
-            raise ValueError("y_lengths was given without Y")
-        sides = [self.read(X, lengths, channels_first)]
-        if Y is not None and not (Y is X and y_lengths is lengths):
+        given = [name for name in Y_INPUTS if inputs.get(name) is not None]
+        if given and "Y" not in given:
+            raise ValueError(f"{given[0]} was given without Y")
+        read = partial(self.read, channels_first=channels_first)
+        sides = [read(*map(inputs.get, X_INPUTS))]
+        if given and not is_one_input(inputs):
             try:
-                sides.append(self.read(Y, y_lengths, channels_first))
+                sides.append(read(*map(inputs.get, Y_INPUTS)))
             except ValueError as error:
                 raise ValueError(f"in Y, {error}") from None
         rows, columns = len(sides[0]), len(sides[-1])
@@ -263,10 +322,10 @@ class MultiViewKernel(Callee):
         gains = log_gains.double().exp()
         return torch.stack([gains[self.families.index(term.family)] for term in self.terms])
 
-    def is_recorded(self, values: Tensor) -> bool:
+    def is_recorded(self, *values: Tensor) -> bool:
         """Whether a derivative may be taken of a result for these values."""
         learns = self.kept("learns", lambda: backends.is_differentiated(*self.parameters()))
-        return learns or backends.is_differentiated(values)
+        return learns or backends.is_differentiated(*values)
 
     def freeze(self, backend: str) -> Self:
         """Promise that nothing will change, so that what is prepared once is kept unchecked."""
@@ -302,6 +361,11 @@ class MultiViewKernel(Callee):
         form = f"out_features={self.width}" if self.has_features else "exact"
         settings = f"channels={self.channels}, {form}, learnable={self.learnable}"
         return f"MultiViewKernel(views={self.families}, {settings})"
+
+
+def _sequences(X: Any, lengths: Any, channels_first: bool) -> Ragged:
+    check_flag("channels_first", channels_first)
+    return X if isinstance(X, Ragged) else with_gaps(X, lengths, channels_first, Names.of(X))
 
 
 def finished(gap: Tensor, distance: bool) -> Tensor:

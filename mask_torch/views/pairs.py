@@ -202,9 +202,10 @@ def _places(anchors: Ragged, x: Ragged) -> list[int] | None:
     if not (x.values.is_cpu and anchors.values.is_cpu):
         return None  # on an accelerator, their columns cost less than the search would
     places, firsts = [], x.values.numpy()[x.starts, 0]
-    for anchor in anchors.unbind():
+    for number, anchor in enumerate(anchors.unbind()):
         likely = np.flatnonzero((x.lengths == len(anchor)) & (firsts == anchor[0, 0].item()))
-        equal = (i for i in likely if np.array_equal(x[i : i + 1].values, anchor))
+        own = anchors[number : number + 1].tensors()
+        equal = (i for i in likely if all(map(np.array_equal, x[i : i + 1].tensors(), own)))
         if (place := next(equal, None)) is None:
             return None
         places.append(int(place))

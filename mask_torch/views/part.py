@@ -24,6 +24,8 @@ _KINDS: dict[str, type[nn.Module]] = {
 }
 _NOT_SETTINGS = {*vars(nn.Module()), "frozen", "blueprint"}
 _REQUIRED = object()
+X_INPUTS = "X", "lengths", "times", "facts"
+Y_INPUTS = "Y", "y_lengths", "y_times", "y_facts"
 
 
 @dataclass_transform(eq_default=False)
@@ -80,13 +82,15 @@ class Sequences(Part):
 
     values: Tensor
     lengths: Tensor
+    gaps: Tensor | None = None
+    facts: Tensor | None = None
 
     @classmethod
     def of(cls, x: Ragged) -> "Sequences":
-        return cls(x.values, x.index(x.lengths))
+        return cls(x.values, x.index(x.lengths), x.gaps, x.facts)
 
     def ragged(self) -> Ragged:
-        return Ragged(self.values, to_host(self.lengths))
+        return Ragged(self.values, to_host(self.lengths), None, self.gaps, self.facts)
 
 
 class Callee(Part):
@@ -128,10 +132,12 @@ class Callee(Part):
         X, Y = inputs["X"], inputs.get("Y")
         if not torch.compiler.is_compiling():
             return _run(self, job, channels_first, inputs)
-        if X is None or not opaque.accepts(X, Y):
+        extras = [inputs.get(name) for name in ("times", "facts", "y_times", "y_facts")]
+        are_tensors = all([own is None or isinstance(own, Tensor) for own in extras])  # noqa: C419
+        if X is None or not opaque.accepts(X, Y) or not are_tensors:
             return torch.compiler.disable(_run)(self, job, channels_first, inputs)
-        if Y is X and inputs["y_lengths"] is inputs["lengths"]:
-            inputs["Y"] = inputs["y_lengths"] = None
+        if is_one_input(inputs):
+            inputs = {name: inputs[name] for name in X_INPUTS}
         other = X if Y is None else Y
         if not isinstance(columns, tuple):
             columns = () if columns is None else (columns or other.shape[0],)
@@ -140,6 +146,12 @@ class Callee(Part):
         state = {f"state{number}": tensor for number, tensor in enumerate(_tensors(self))}
         settings = f"{job}|{channels_first}|{self.blueprint}"
         return opaque.call("MultiViewKernel", settings, shape, dtype, **inputs, **state)
+
+
+def is_one_input(inputs: dict[str, Any]) -> bool:
+    """Whether Y is X, with all that belongs to it."""
+    pairs = zip(X_INPUTS, Y_INPUTS, strict=True)
+    return all([inputs.get(ours) is inputs.get(theirs) for ours, theirs in pairs])  # noqa: C419
 
 
 def checked_input(module: nn.Module, x: Ragged) -> Ragged:

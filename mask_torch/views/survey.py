@@ -11,6 +11,7 @@ from torch import Tensor
 from mask_torch.kernel.pieces import quantiles
 from mask_torch.sequences.ragged import Ragged, to_host
 from mask_torch.views.batch import Batch, over_slices
+from mask_torch.views.cleaning import Cleaning
 from mask_torch.views.level import level_views, standardized
 
 Result = TypeVar("Result")
@@ -33,6 +34,7 @@ class Survey:
 
     Attributes:
         batch: makes a `Batch` of some sequences, on the device where the kernel is fitted.
+        cleaning: what made x.
         presence: (m,) the share of the steps at which each channel was measured.
         scales: the numbers of steps that pooled views average.
         levels: the level view of each scale.
@@ -45,7 +47,9 @@ class Survey:
         preparation: Preparation,
         presence: Tensor,
         batch: Callable[[Ragged], Batch],
+        cleaning: Cleaning,
     ) -> None:
+        self.cleaning = cleaning
         self.x, self.preparation, self.presence, self.batch = x, preparation, presence, batch
         self.median_length, self.scales = float(np.median(x.lengths)), [1]
         while self.can_coarsen(self.scales[-1] * _SCALE_FACTOR, _SHORTEST_MEDIAN):
@@ -83,5 +87,10 @@ class Survey:
         steps, grid = self.levels[0](batch).values, batch.grid
         columns = torch.arange(steps.shape[1], dtype=steps.dtype, device=steps.device)
         scores = (steps.asinh() * columns.cos()).sum(dim=1)
+        if batch.gaps is not None:
+            scores = scores + batch.gaps
+        if batch.facts is not None:
+            factors = torch.arange(batch.facts.shape[1], device=steps.device).double().cos()
+            scores = scores + grid.each((batch.facts * factors).sum(dim=1))
         along = grid.positions.double() / grid.each(grid.counts)
         return grid.means((scores * (0.5 + (4 * along).cos()))[:, None])[:, 0]

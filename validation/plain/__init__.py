@@ -4,6 +4,7 @@ The description is a tree of `SimpleNamespace`. Each has the `type` and the fiel
 the fitted kernel, with arrays for its tensors and lists of arrays (T, m) for its sequences.
 
     cleaning.py     wild values, absent channels and constant channels
+    extras.py       times, sparse channels and facts
     views.py        each view of a sequence, in the table `VIEWS`
     recursion.py    the network's kernel between steps
     terms.py        a view's kernel, exact or through landmarks, in the table `TERMS`

@@ -9,13 +9,15 @@ import numpy as np
 from validation.plain import fitted
 from validation.plain.assembly import assemble
 from validation.plain.cleaning import cleaned
+from validation.plain.extras import Sequence
 from validation.plain.terms import gram_of
-from validation.plain.views import VIEWS
+from validation.plain.views import view_of
 from validation.report import Recomputation
 
 # Of a view's kernel. Archive sets differ by up to 2e-5 in float32, and 1e-7 in float64.
 _TOLERANCE = {"float32": 2e-4, "float64": 2e-6}
 _STATISTICS = 1e-4  # deviations
+_TIMES = 1e-3  # of a channel's size: the estimator rounds each gap, and the errors add up
 _ROUNDINGS = 25  # that an entry of the estimator's may be off by
 _SENSITIVITIES = 20  # times what a rounding of the input does to the plain computation
 _RESOLVED = 0.01  # a larger difference is no pass, even if rounding explains it
@@ -32,12 +34,12 @@ class Observed(NamedTuple):
         training: all training sequences before cleaning, or None if they are too many.
     """
 
-    cleaning: list[tuple[np.ndarray, np.ndarray]]
-    probes: list[np.ndarray]
+    cleaning: list[tuple[Sequence, Sequence]]
+    probes: list[Sequence]
     anchors: int
     terms: list[np.ndarray]
     routes: dict[str, np.ndarray]
-    training: list[np.ndarray] | None
+    training: list[Sequence] | None
 
 
 class _Difference(NamedTuple):
@@ -49,7 +51,7 @@ class _Difference(NamedTuple):
 
 def recompute(kernel: SimpleNamespace, observed: Observed) -> Recomputation:
     """Judge the estimator's results by those that the description of its kernel leads to."""
-    lengths, doubt = tuple(map(len, observed.probes)), ""
+    lengths, doubt = tuple(len(x.steps) for x in observed.probes), ""
     with np.errstate(all="ignore"):  # logarithms of 0 are meant, and a NaN is never a pass
         differences = []
         for each in _differences(kernel, observed):
@@ -76,17 +78,19 @@ def recompute(kernel: SimpleNamespace, observed: Observed) -> Recomputation:
 def _differences(kernel: SimpleNamespace, observed: Observed) -> Iterator[_Difference]:
     for raw, given in observed.cleaning:
         expected = cleaned(kernel.cleaning, raw, kernel.wild)[0]
-        sizes = abs(expected).max(axis=0).clip(min=np.finfo(raw.dtype).tiny)
-        size = (abs(given - expected) / sizes).max() if given.shape == raw.shape else np.inf
-        yield _Difference("the cleaning", float(size), 4 * kernel.input_rounding)
+        yield from _of_cleaning(kernel, given, expected)
     for subject, size in _statistics(kernel, observed):
         yield _Difference(subject, size, _STATISTICS)
 
-    probes, grams, errors = [steps.astype(float) for steps in observed.probes], [], []
+    probes, grams, errors = (
+        [x._replace(steps=x.steps.astype(float)) for x in observed.probes],
+        [],
+        [],
+    )
     own = np.s_[observed.anchors :, observed.anchors :]
     for term, result in zip(kernel.terms, observed.terms, strict=True):
         gram = result.copy() if term.type == "Exact" else result @ result.T
-        expected = gram_of(term, [VIEWS[term.view.type](term.view, x) for x in probes])
+        expected = gram_of(term, [view_of(term.view, x) for x in probes])
         size, tolerance = _gap(gram[own], expected, "float64"), _TOLERANCE[kernel.dtype]
         if not size <= tolerance:
             nudged = _nudged(term, probes, kernel.dtype)
@@ -105,6 +109,22 @@ def _differences(kernel: SimpleNamespace, observed: Observed) -> Iterator[_Diffe
         yield _Difference(name, size, tolerance, _RESOLVED < size <= tolerance)
 
 
+def _of_cleaning(
+    kernel: SimpleNamespace, given: Sequence, expected: Sequence
+) -> Iterator[_Difference]:
+    is_plain = kernel.cleaning.timing is None and kernel.cleaning.profile is None
+    subjects = "the cleaning", "the gaps", "the facts"
+    for subject, ours, theirs in zip(subjects, expected, given, strict=True):
+        is_steps = ours is expected.steps
+        if ours is None or theirs is None or ours.shape != theirs.shape:
+            size = 0 if ours is theirs else np.inf
+        else:
+            least = np.finfo(theirs.dtype).tiny if is_steps else 1
+            size = (abs(theirs - ours) / np.maximum(abs(ours).max(axis=0), least)).max()
+        tolerance = 4 * kernel.input_rounding + (0 if is_plain and is_steps else _TIMES)
+        yield _Difference(subject, float(size), tolerance)
+
+
 def _statistics(kernel: SimpleNamespace, observed: Observed) -> fitted.Differences:
     if observed.training is not None and kernel.standardize:
         yield from fitted.limits(kernel, observed.training)
@@ -114,14 +134,14 @@ def _statistics(kernel: SimpleNamespace, observed: Observed) -> fitted.Differenc
             yield from fitted.peaks(term, result[: observed.anchors])
 
 
-def _nudged(term: SimpleNamespace, probes: list[np.ndarray], dtype: str) -> np.ndarray:
+def _nudged(term: SimpleNamespace, probes: list[Sequence], dtype: str) -> np.ndarray:
     """The term's kernel with rounding errors added to its input, its view and its cells."""
     rng, eps = np.random.default_rng(0), np.finfo(float).eps
 
     def rounded(values: np.ndarray, error: float) -> np.ndarray:
         return values * (1 + error * rng.uniform(-2, 2, values.shape))
 
-    views = [VIEWS[term.view.type](term.view, rounded(x, eps)) for x in probes]
+    views = [view_of(term.view, x._replace(steps=rounded(x.steps, eps))) for x in probes]
     network = SimpleNamespace(**vars(term.network) | {"nudge": 4 * eps})
     term = SimpleNamespace(**vars(term) | {"network": network})
     return gram_of(term, [rounded(view, float(np.finfo(dtype).eps)) for view in views])

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from validation.plain.cleaning import cleaned
+from validation.plain.extras import Sequence
 from validation.plain.views import centred, step_columns
 
 Differences = Iterator[tuple[str, float]]
@@ -15,9 +16,11 @@ _CONSTANT = 1e-9  # a column whose deviation is less than this part of its size 
 _LEAST_PEAK_DEVIATION, _PEAK_SIZE = 0.01, 0.1
 
 
-def limits(kernel: SimpleNamespace, training: list[np.ndarray]) -> Differences:
+def limits(kernel: SimpleNamespace, training: list[Sequence]) -> Differences:
     """Ten usual ranges beyond the usual range, for each channel that has limits."""
-    lows, highs = (np.array([end(x, axis=0) for x in training], float) for end in (np.min, np.max))
+    lows, highs = (
+        np.array([end.reduce(x.steps) for x in training], float) for end in (np.fmin, np.fmax)
+    )
     for channel in np.flatnonzero(np.isfinite(kernel.cleaning.low)):
         low, high = (np.sort(a[~np.isnan(a)]) for a in (lows[:, channel], highs[:, channel]))
         aside = math.ceil(0.02 * len(low))
@@ -29,13 +32,14 @@ def limits(kernel: SimpleNamespace, training: list[np.ndarray]) -> Differences:
         yield "the limits of wild values", np.abs(errors).max() / (most - least)
 
 
-def standardisation(kernel: SimpleNamespace, training: list[np.ndarray]) -> Differences:
+def standardisation(kernel: SimpleNamespace, training: list[Sequence]) -> Differences:
     """The means and deviations of the channels, and of each level and shape view's columns."""
     results = [cleaned(kernel.cleaning, steps, kernel.wild) for steps in training]
     usual = [i for i, (_, clipped) in enumerate(results) if not clipped]
     usual = usual if 2 * len(usual) > len(training) else list(range(len(training)))
-    sequences = [results[i][0].astype(float) for i in usual]
-    presence = 1 - np.isnan(np.concatenate([training[i] for i in usual])).mean(axis=0)
+    sequences = [results[i][0].steps.astype(float) for i in usual]
+    has = [~np.isnan(training[i].steps).all(axis=0) for i in usual]
+    presence = np.average(has, axis=0, weights=list(map(len, sequences)))
     presence[presence == 0] = 1
     steps = np.concatenate(sequences)
     size, (mean, deviation) = abs(steps).max(axis=0), _moments(steps, presence)

@@ -5,6 +5,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from validation.plain.extras import Sequence
+
 _FLAT = 1e-6  # units, below which a sequence's amplitude is not magnified further
 
 
@@ -62,6 +64,20 @@ VIEWS: dict[str, Callable[[SimpleNamespace, np.ndarray], np.ndarray]] = {
     "PlaceView": place_view,
     "MeanView": mean_view,
 }
+
+
+def view_of(view: SimpleNamespace, x: Sequence) -> np.ndarray:
+    """Any view. Those of gaps and facts may stand beside a level view of the steps."""
+    if view.type in VIEWS:
+        return VIEWS[view.type](view, x.steps)
+    parts = [] if view.steps is None else [step_view(view.steps, x.steps)]
+    if view.type == "GapView":
+        parts.append(step_view(view.gaps, np.asarray(x.gaps, float)[:, None]))
+    else:
+        facts = np.asarray(x.facts, float)[view.first :][: view.count] * view.gain
+        parts.append(np.tile(facts, (len(parts[0]) if parts else 1, 1)))
+    width = sum(part.shape[1] for part in parts)
+    return np.hstack([part * np.sqrt(width / part.shape[1]) for part in parts])
 
 
 def centred(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

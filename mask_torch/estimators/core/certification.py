@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 
 from mask_torch.compute import matrices
 from mask_torch.compute.runner import Runner
-from mask_torch.estimators.core.description import arrays_of, describe
+from mask_torch.estimators.core.description import arrays_of, describe, parts_of
 from mask_torch.kernel.pieces import quantiles, runs
 from mask_torch.sequences.ragged import Ragged, concatenate, to_host
 from mask_torch.views.batch import Batch
@@ -75,6 +75,10 @@ def recomputed(runner: Runner, fitting: Fitting, raw: Ragged, wild: str) -> "Rec
     """The estimators' routes against a plain computation. `raw` is the input before cleaning."""
     from validation.plain.cleaning import spoiled
     from validation.plain.comparison import Observed, recompute
+    from validation.plain.extras import Sequence as Plain
+
+    def plain(x: Ragged) -> list[Plain]:
+        return [Plain(*own) for own in parts_of(x)]
 
     kernel, rows = runner.kernel, _probe_rows(runner.fitted, raw.lengths)
     description = describe(
@@ -85,20 +89,25 @@ def recomputed(runner: Runner, fitting: Fitting, raw: Ragged, wild: str) -> "Rec
         input_rounding=torch.finfo(raw.values.dtype).eps,
     )
     # Training sequences are cleaned while the limits are fitted, and later ones by another route.
-    before, probes = arrays_of(raw[rows]), runs(fitting.x, rows, _MOST_STEPS)
-    pairs = list(zip(before, arrays_of(fitting.x[rows]), strict=True))
-    for steps in before + spoiled(description.cleaning, arrays_of(probes)[0]):
-        later = kernel.cleaning(Ragged(torch.tensor(steps), np.array([len(steps)])), wild)[0]
-        pairs.append((steps, to_host(later.values)))
+    before, probes = raw[rows], runs(fitting.x, rows, _MOST_STEPS)
+    pairs = list(zip(plain(before), plain(fitting.x[rows]), strict=True))
+    faulty = [
+        Ragged(torch.tensor(steps), np.array([len(steps)]), facts=before[:1].facts)
+        for steps in spoiled(description.cleaning, arrays_of(probes)[0])
+    ]
+    for later in (before, *faulty):
+        pairs += zip(
+            plain(later), plain(kernel.cleaning(later.to(runner.device), wild)[0]), strict=True
+        )
     x = concatenate([fitting.anchors.to(probes.values.device), probes])
     batch, few = kernel.batch(x), len(raw) <= _TRAINING[0] and raw.values.numel() <= _TRAINING[1]
     observed = Observed(
         cleaning=pairs,
-        probes=arrays_of(probes),
+        probes=plain(probes),
         anchors=len(fitting.anchors),
         terms=[_result(term, batch) for term in kernel.terms],
         routes=_routes(runner, x, probes),
-        training=arrays_of(raw) if few else None,
+        training=plain(raw) if few else None,
     )
     return recompute(description, observed)
 

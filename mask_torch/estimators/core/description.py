@@ -33,6 +33,14 @@ def arrays_of(x: Ragged) -> list[np.ndarray]:
     return np.split(to_host(x.values), x.starts[1:])
 
 
+def parts_of(x: Ragged) -> list[tuple[Any, Any, Any]]:
+    """For each sequence its steps, its gaps and its facts, or None for those that x lacks."""
+    absent: Any = [None] * len(x)
+    gaps = absent if x.gaps is None else np.split(to_host(x.gaps), x.starts[1:])
+    facts = absent if x.facts is None else to_host(x.facts)
+    return list(zip(arrays_of(x), gaps, facts, strict=True))
+
+
 def _term(term: Term, balance: Balance | None) -> SimpleNamespace:
     result, group = _plain(term), FAMILIES[term.family].group.name
     result.network, result.group, result.scale = _plain(term.network), group, term.view.scale

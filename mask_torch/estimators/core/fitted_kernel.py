@@ -85,7 +85,7 @@ class FittedKernel:
     def to_module(self, given: Parameters) -> MultiViewKernel:
         """A copy for the user, which reads its input as these parameters say."""
         module = self.runner(given).kernel.thawed()
-        module.missing, module.channels_first, module.wild = reading_of(given)
+        module.missing, module.channels_first, module.wild, module.time, _ = reading_of(given)
         return module.seal()
 
 
@@ -98,7 +98,9 @@ def fit_views(given: Parameters, raw: Raw) -> tuple[Intake, Fitting]:
             standardize=preparation.standardize and raw.encoder.standardize,
             difference=preparation.difference and raw.encoder.has_changes,
         )
-    intake, cleaned = fit_intake(raw, reading_of(given), preparation.standardize)
+    intake, cleaned = fit_intake(
+        raw, reading_of(given), preparation.standardize, preparation.multiscale
+    )
     settings, device = settings._replace(preparation=preparation), computing_device(runtime.device)
     if has_room(device, cleaned.x.values.nbytes) or device.type == "cpu":
         cleaned = cleaned.to(device)  # once, and not for each pass over the sequences

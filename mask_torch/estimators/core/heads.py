@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mask_torch.compute.linear import Linear
 from mask_torch.views.module import MultiViewKernel
-from mask_torch.views.part import Callee, Sequences
+from mask_torch.views.part import X_INPUTS, Callee, Sequences
 
 
 class KernelHead(Callee):
@@ -22,14 +22,23 @@ class KernelHead(Callee):
     offset: Tensor | None
     flat: bool
 
-    def forward(self, X: Any, *, lengths: Any = None, channels_first: bool = False) -> Tensor:
-        """The outputs for any input that `RNTK` takes, in its dtype."""
+    def forward(
+        self,
+        X: Any,
+        *,
+        lengths: Any = None,
+        times: Any = None,
+        facts: Any = None,
+        channels_first: bool = False,
+    ) -> Tensor:
+        """The outputs for any input that `MultiViewKernel` takes, in its dtype."""
         outputs = self.kernel.width if self.weights is None else self.weights.shape[1]
-        return self._call("", None if self.flat else outputs, channels_first, X=X, lengths=lengths)
+        inputs = {"X": X, "lengths": lengths, "times": times, "facts": facts}
+        return self._call("", None if self.flat else outputs, channels_first, **inputs)
 
     def run(self, job: str, channels_first: bool, **inputs: Any) -> Tensor:
         kernel, references = self.kernel, self.references
-        x = kernel.read(inputs["X"], inputs.get("lengths"), channels_first)
+        x = kernel.read(*map(inputs.get, X_INPUTS), channels_first=channels_first)  # type: ignore[misc]
         precision = torch.promote_types(x.values.dtype, torch.float32)
         columns = None if references is None else kernel.encode(references.ragged(), precision)
         weights = None if self.weights is None else self.weights.double()

@@ -1,6 +1,8 @@
 """What every method shares: its kernel, and the reading of its input."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +23,7 @@ from mask_torch.estimators.sequence_kernel import SequenceKernel, parameters_of,
 from mask_torch.sequences.convert import MISSING
 from mask_torch.sequences.ragged import Ragged
 
-Explanation = list[np.ndarray] | tuple[list[np.ndarray], np.ndarray]
+Explanation = list[np.ndarray] | tuple[Any, ...]
 
 
 class KernelMethod(BaseEstimator):
@@ -101,19 +103,42 @@ class KernelMethod(BaseEstimator):
         return kernel
 
     def _explain(
-        self, model: Linear, output: int | None, X: Any, lengths: Any, return_baseline: bool
+        self, model: Linear, output: int | None, X: Any, lengths: Any, wanted: tuple[bool, bool]
     ) -> Explanation:
         """Of one output of `model`, or of each sequence's largest."""
         runner, x = opened(self, X, lengths)
-        shares, baseline = model.shares(
-            runner, x, None if output is None else np.full(len(x), output)
-        )
-        found = self._on_input(X, lengths, x, shares)
-        return (found, baseline) if return_baseline else found
+        outputs = None if output is None else np.full(len(x), output)
+        if outputs is None and self.kernel_.state_.intake.cleaning.facts is not None:
+            outputs = model(runner, x).argmax(axis=1)
 
-    def _on_input(self, X: Any, lengths: Any, x: Ragged, shares: np.ndarray) -> list[np.ndarray]:
-        reading = reading_of(kernel_parameters(self))
-        return self.kernel_.state_.intake.on_input(X, lengths, reading, x, shares)
+        def result(x: Ragged) -> np.ndarray:
+            return model(runner, x)[np.arange(len(x)), outputs]
+
+        return self._explained(X, lengths, x, *model.shares(runner, x, outputs), result, wanted)
+
+    def _explained(
+        self,
+        X: Any,
+        lengths: Any,
+        x: Ragged,
+        shares: np.ndarray,
+        baseline: np.ndarray,
+        result: Callable[[Ragged], np.ndarray],
+        wanted: tuple[bool, bool],
+    ) -> Explanation:
+        """The shares of the input's steps, and if `wanted` the baseline and the facts' shares.
+
+        A fact's share is what the `result` loses without it. The steps give that up evenly.
+        """
+        intake, facts = self.kernel_.state_.intake, dict[str, np.ndarray]()
+        if (encoder := intake.cleaning.facts) is not None:
+            whole = result(x)
+            facts = {name: whole - result(encoder.without(x, name)) for name in encoder.names}
+            total = np.sum(list(facts.values()), axis=0)
+            shares = shares - (total / x.lengths).repeat(x.lengths)
+            baseline = baseline if wanted[1] else baseline + total
+        steps = intake.on_input(X, lengths, reading_of(kernel_parameters(self)), x, shares)
+        return (steps, *compress((baseline, facts), wanted)) if any(wanted) else steps
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelMethod, ABC):

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -26,7 +26,7 @@ from mask_torch.sequences.data import SequenceData, texts_of
 from mask_torch.sequences.fingerprints import fingerprints, scrambled
 from mask_torch.sequences.groups import ALONE, Grouping, grouping_of, why_split
 from mask_torch.sequences.overlaps import places_of
-from mask_torch.sequences.ragged import Ragged, concatenate, to_host
+from mask_torch.sequences.ragged import concatenate, to_host
 from mask_torch.sequences.shared_steps import find_places
 from mask_torch.solvers import ridge, streaming
 from mask_torch.solvers.rows import Rows, joined, sampling_keys
@@ -111,10 +111,9 @@ class RidgeMethod(KernelMethod):
             solution = history.solve(penalties, self._classifies)
             return training, _on_features(solution, Memory(cache=Cache(history=history)))
         space, memory = training.space(), Memory()
-        if training.landmarks is None:  # the model holds these sequences anyway
+        if training.landmarks is None:  # the sequences are few
             raw = examples.raw._replace(
-                x=cast(Ragged, training.kernel.columns),
-                names=Names(None, examples.raw.names.channels),
+                x=examples.raw.x.clone(), names=Names(None, examples.raw.names.channels)
             )
             memory.cache["examples"] = examples._replace(raw=raw)
         if isinstance(space, Gram):
@@ -144,7 +143,7 @@ class RidgeMethod(KernelMethod):
             memory = self.solution_.memory
             history = memory.history or memory.cache.get("history", history)
             if (earlier := memory.cache.get("examples")) is not None:  # from an exact fit
-                x = concatenate([earlier.raw.x, self._train(raw, fitted).x])
+                x = concatenate([earlier.raw.x, raw.x])
                 raw, fitted = earlier.raw._replace(x=x), None
                 columns = joined([self._columns(earlier), columns])
             elif not history:

@@ -60,6 +60,7 @@ def join(parts: list[SequenceData], options: ReadOptions) -> SequenceData:
         groups=texts([part.groups for part in parts]),
         times=by_step([part.times for part in parts], np.nan),
         utc=all(part.utc for part in parts),
+        sparse=any(part.sparse for part in parts),
         step_labels=by_step([part.step_labels for part in parts], ""),
         metadata={key: texts([part.metadata.get(key) for part in parts]) for key in keys},
         sources=[source for part in parts for source in part.sources],

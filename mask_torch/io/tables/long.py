@@ -22,11 +22,13 @@ def read_long(table: Table, roles: Roles, options: ReadOptions) -> SequenceData:
     """Group the rows by id and sort them by time. Without an id, they are one sequence."""
     codes, variables = variables_of(table, roles, options)
     groups, ids = table.keys(roles.id, "id")
-    facts = _ids_among(table, roles, variables, codes, groups) if not options.channels else {}
-    if facts:
+    ids_among = [name for name in variables if role_of(name)[0] == "id" and not options.channels]
+    named = {*ids_among, *(options.facts or ())}
+    if facts := _measured_once(table, roles, variables, named, codes, groups):
         kept = np.array([name not in facts for name in variables])
         table.drop_rows(np.flatnonzero(~kept[codes]))
-        table.warnings.append(f"variables that are ids, and so no channels: {listing([*facts])}")
+        if unasked := [name for name in facts if name not in (options.facts or ())]:
+            table.warnings.append(f"variables that are ids, and so no channels: {listing(unasked)}")
         groups, codes = groups[kept[codes]], (kept.cumsum() - 1)[codes[kept[codes]]]
         variables = [name for name in variables if name not in facts]
     names = channel_names(table, roles.values)
@@ -48,6 +50,7 @@ def read_long(table: Table, roles: Roles, options: ReadOptions) -> SequenceData:
     data = assemble(np.split(steps.values, cuts), note, channels=names)
     add_facts(data, table, roles, groups, ids)
     data.metadata |= facts
+    data.sparse = bool(roles.variable)
     if times and times.values is not None:
         data.times = np.split(times.values[steps.rows], cuts)
         data.utc = times.kind.startswith(ZONED)
@@ -110,11 +113,16 @@ def channel_names(table: Table, columns: list[int]) -> list[str] | None:
     return names
 
 
-def _ids_among(
-    table: Table, roles: Roles, variables: list[str], codes: np.ndarray, groups: np.ndarray
+def _measured_once(
+    table: Table,
+    roles: Roles,
+    variables: list[str],
+    names: set[str],
+    codes: np.ndarray,
+    groups: np.ndarray,
 ) -> dict[str, np.ndarray]:
-    """The variables that are named like ids and have one value a sequence, with those values."""
-    named = [k for k, name in enumerate(variables) if role_of(name)[0] == "id"]
+    """The variables that have these `names` and one value a sequence, with those values."""
+    named = [k for k, name in enumerate(variables) if roles.variable and name in names]
     size, facts = groups.max() + 1, {}
     if named and np.bincount(groups[~np.isin(codes, named)], minlength=size).all():
         for k in named if len(roles.values) == 1 else ():

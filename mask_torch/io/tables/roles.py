@@ -48,6 +48,8 @@ def given_roles(names: Sequence[str], options: ReadOptions) -> Roles:
     keys = ("id", "time", "label", "variable")
     others = ("channels", "value", "ignore", "group", "metadata", "step_labels")
     given = {option: columns(option) for option in keys + others}
+    facts = [j for name in options.facts or () for j in find_if_there([name], names)]
+    given["metadata"] = list(dict.fromkeys(given["metadata"] + facts))
     for option in ("label", "step_labels"):
         if len(given[option]) > 1:
             raise ValueError(f"--{option.replace('_', '-')} takes one column")
