@@ -35,6 +35,7 @@ class Plan:
     training_widths: tuple[int, ...]
     training_seeds: int
     training_steps: int
+    least_width: int = 0  # of the certificate
 
 
 QUICK = Plan(
@@ -56,6 +57,7 @@ THOROUGH = Plan(
     training_widths=(32, 128, 512, 2048),
     training_seeds=8,
     training_steps=80,
+    least_width=2048,  # at which the default network resolves crops of 32 steps
 )
 
 
@@ -76,8 +78,8 @@ def study(
     `targets` is one number a sequence for the training runs; by default it is the mean of the
     first channel. `with_sigma_w` builds the same kernel with another sigma_w, for the comparison
     of the widths needed. Widths reach 1,024, or 4,096 with `thorough`. `width` is that of
-    `certify`, and the step-by-step check uses twice as much. `fitted` has, by the name of each
-    form of an estimator's kernel, its comparison with a plain computation.
+    `certify`, which `thorough` raises to 2,048, and the step-by-step check uses twice `width`.
+    `fitted` has the comparison of each form of an estimator's kernel with a plain computation.
 
     Returns a dict that `json.dumps` accepts, with None for a number that is not finite and for a
     part that could not run ("skipped" says why). Its "verdict" joins those of "certificate",
@@ -95,7 +97,7 @@ def study(
             print(f"validation: {name.replace('_', ' ')}", file=sys.stderr, flush=True)
 
     announce("certificate")
-    report = certify(kernel, sequences, seed, width=width)
+    report = certify(kernel, sequences, seed, width=max(width, plan.least_width))
     result: dict[str, Any] = {
         "verdict": report.verdict,
         "thorough": thorough,

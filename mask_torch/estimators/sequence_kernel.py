@@ -67,7 +67,8 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         missing: "error", or "drop" or "interpolate" the steps that hold NaN or infinity. "mask"
             interpolates too, and allows for channels that a sequence lacks altogether.
         channels_first: sequences are (m, T), not (T, m).
-        certify: check the kernel against finite networks in `fit`, and raise if it fails.
+        certify: check the fitted kernel against a plain computation and finite networks, and
+            raise if it fails.
         device: the torch device that computes the kernel. None is the CPU.
         n_jobs: threads of the CPU back end. None follows `torch.get_num_threads()`.
         progress: show a progress bar on standard error.

@@ -15,8 +15,9 @@ from mask_torch.cli import main
 from mask_torch.kernel.backends import fused_cpu
 from mask_torch.kernel.landmarks import Response
 from mask_torch.kernel.nystrom import Whitening
+from mask_torch.storage.schema import PARTS
 from mask_torch.views import cleaning, fitting, loops, match, shape, survey
-from mask_torch.views.batch import Batch
+from mask_torch.views.batch import Batch, View
 from mask_torch.views.features import FeatureKernel
 from mask_torch.views.level import StepView
 from mask_torch.views.mean import MeanView
@@ -27,6 +28,7 @@ from mask_torch.views.terms import Exact, Explicit
 from mask_torch.views.windows import Windowed
 from tests.estimators.helpers import PATHS, RELEASED, waves
 from validation import studies
+from validation.plain.views import VIEWS
 
 X = waves(10, longest=20)[0]
 FORMS = PATHS | {
@@ -224,6 +226,11 @@ def test_a_right_kernel_passes(case, path, networks_agree):
     data, settings = RIGHT[case]
     report = SequenceKernel(**PATHS[path], **settings, certify=True).fit(data).certificate_
     assert report.verdict == "pass" and report.matrix_error < 1e-3
+
+
+def test_every_kind_of_view_that_can_be_saved_has_a_plain_form():
+    kinds = [layout.kind for layout in PARTS.values()]
+    assert {kind.__name__ for kind in kinds if issubclass(kind, View)} == VIEWS.keys()
 
 
 def test_long_sequences_are_checked_up_to_the_cap_and_do_not_overflow(networks_agree):
