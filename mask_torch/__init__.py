@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from mask_torch.estimators.regressor import RNTKRegressor
     from mask_torch.estimators.segmenter import RNTKSegmenter
     from mask_torch.estimators.sequence_kernel import SequenceKernel
+    from mask_torch.estimators.stepwise.classifier import RNTKStepClassifier
+    from mask_torch.estimators.stepwise.regressor import RNTKStepRegressor
+    from mask_torch.estimators.stepwise.stream import Stream
     from mask_torch.estimators.tsne import RNTKTSNE
     from mask_torch.io.frames import from_frame
     from mask_torch.io.read import read_sequences
@@ -49,6 +52,9 @@ _HOMES = {
     "RNTKClassifier": "estimators.classifier",
     "RNTKRegressor": "estimators.regressor",
     "RNTKSegmenter": "estimators.segmenter",
+    "RNTKStepClassifier": "estimators.stepwise.classifier",
+    "RNTKStepRegressor": "estimators.stepwise.regressor",
+    "Stream": "estimators.stepwise.stream",
     "RNTKFeatures": "estimators.features",
     "AudioFrames": "encoders.audio",
     "Symbols": "encoders.symbols",
@@ -78,9 +84,12 @@ __all__ = [
     "RNTKOutliers",
     "RNTKRegressor",
     "RNTKSegmenter",
+    "RNTKStepClassifier",
+    "RNTKStepRegressor",
     "SequenceData",
     "SequenceKernel",
     "StepFeatures",
+    "Stream",
     "Symbols",
     "TextTokens",
     "cut",

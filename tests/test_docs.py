@@ -63,3 +63,11 @@ def test_the_readme():
 def test_links(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_steps_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = run("docs/steps.md")
+    assert names["accuracy"] > 0.9
+    streamed = [*names["first"], *names["second"]]
+    assert streamed == names["model"].predict([names["x"][400:]])[0].tolist()

@@ -20,6 +20,7 @@ def add_parser(commands: Any) -> None:
     add_output_option(parser)
     outputs.add_plot_option(parser)
     add("--uncertainty", action="store_true", help="add a prediction's probability or std")
+    add("--save", metavar="STREAM", help="with - for FILE: keep the stream, to go on from as MODEL")
     add_input_options(parser)
     add_device_option(add)
     add_running_options(add)
@@ -27,13 +28,27 @@ def add_parser(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    outputs.check_outputs(args)
+    is_feed = "-" in args.files  # whose saved stream may replace the one that it went on from
+    outputs.check_outputs(argparse.Namespace(**vars(args) | ({"model": None} if is_feed else {})))
+    if args.save is not None and not is_feed:
+        raise ValueError("--save keeps the state of a stream: give - in place of the files")
     from sklearn.base import is_classifier, is_clusterer, is_outlier_detector, is_regressor
 
+    from mask_torch.estimators.stepwise.method import StepMethod
+    from mask_torch.estimators.stepwise.stream import Stream
     from mask_torch.storage.models import load
 
     model = load(args.model)
     kind = type(model).__name__
+    if isinstance(model, StepMethod | Stream):
+        from mask_torch.cli import feed, stepwise
+
+        (feed.run if is_feed or isinstance(model, Stream) else stepwise.apply)(args, model)
+        return
+    if is_feed:
+        raise ValueError(
+            f"- needs a model from `fit --step-labels COLUMN --causal`; {args.model} holds a {kind}"
+        )
     if kind in ("SequenceKernel", "RNTKNeighbors"):
         raise ValueError(f"{args.model} holds a {kind}, which is used from Python: mask_torch.load")
     if args.plot is not None and hasattr(model, "predict"):

@@ -16,6 +16,7 @@ from mask_torch.cli import outputs
 from mask_torch.cli.options import add_method_options
 from mask_torch.cli.targets import (
     add_target_options,
+    is_stepwise,
     mention_rare_class,
     new_model,
     read_weighted,
@@ -49,6 +50,11 @@ def add_parser(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if is_stepwise(args):
+        from mask_torch.cli import stepwise
+
+        stepwise.evaluate(args)
+        return
     outputs.check_outputs(args)
     data, weights = read_weighted(args)
     from mask_torch.cli.folds import make_folds

@@ -16,6 +16,7 @@ from mask_torch.cli.options import add_kernel_options, add_method_options
 from mask_torch.cli.targets import (
     add_target_options,
     class_weight_of,
+    is_stepwise,
     mention_rare_class,
     new_model,
     read_weighted,
@@ -46,6 +47,11 @@ def add_parser(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if is_stepwise(args):
+        from mask_torch.cli import stepwise
+
+        stepwise.fit(args)
+        return
     outputs.check_outputs(args)
     outputs.check_outputs(argparse.Namespace(model=args.resume, output=args.output))
     if args.classes is not None and (args.resume or not args.partial):

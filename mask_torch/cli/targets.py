@@ -36,6 +36,16 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
         help="balanced, so that a rare class counts as much as a common one; or as in fault=5,ok=1",
     )
     add("--sample-weight", metavar="COLUMN", help="how much each sequence counts in training")
+    add(
+        "--causal",
+        action="store_true",
+        help="with --step-labels: never look ahead, so that the model can answer a live stream",
+    )
+
+
+def is_stepwise(args: argparse.Namespace) -> bool:
+    """Whether the options ask for an answer at every step."""
+    return args.causal or bool(args.step_labels and args.cut is None and not args.label)
 
 
 def read_weighted(args: argparse.Namespace) -> tuple[SequenceData, np.ndarray | None]:

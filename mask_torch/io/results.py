@@ -5,7 +5,8 @@ import io
 import os
 import re
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
 from typing import Any, TextIO
 
 from mask_torch.storage.atomic import atomic_path
@@ -24,23 +25,30 @@ def write_results(
     lengths = {name: len(column) for name, column in columns.items()}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"result columns differ in length: {lengths}")
+    rows = chain([columns], zip(*columns.values(), strict=True))
     if path is None:
-        if isinstance(sys.stdout, io.TextIOWrapper):  # so that `> FILE` equals `-o FILE`
-            sys.stdout.reconfigure(encoding="utf-8", newline="")
-        _write(sys.stdout, columns)
+        write_rows(rows, flush=False)
         return
     with atomic_path(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
-        _write(stream, columns)
+        _write(stream, rows, flush=False)
 
 
-def _write(stream: TextIO, columns: Mapping[str, Collection[Any]]) -> None:
+def write_rows(rows: Iterable[Iterable[Any]], flush: bool = True) -> None:
+    """Write rows to stdout as `write_results` does. With `flush`, each goes out at once."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # so that `> FILE` equals `-o FILE`
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    _write(sys.stdout, rows, flush)
+
+
+def _write(stream: TextIO, rows: Iterable[Iterable[Any]], flush: bool) -> None:
     writer = csv.writer(stream, lineterminator="\n")
     # The csv module leaves a lone carriage return unquoted, and readers start a new row there.
     quoting_writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    writer.writerow(map(_cell, columns))
-    for row in zip(*columns.values(), strict=True):
+    for row in rows:
         cells = [_cell(value) for value in row]
         (quoting_writer if "\r" in "".join(cells) else writer).writerow(cells)
+        if flush:
+            stream.flush()
     stream.flush()
 
 

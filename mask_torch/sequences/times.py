@@ -87,13 +87,19 @@ class Clock(NamedTuple):
 
 
 def times_of(
-    X: Any, lengths: np.ndarray, times: Any = None, *, working_days: bool | None = None
+    X: Any,
+    lengths: np.ndarray,
+    times: Any = None,
+    *,
+    working_days: bool | None = None,
+    causal: bool = False,
 ) -> Times | None:
     """The times of the first `lengths` (N,) steps of each sequence, or None if there are none.
 
     They are `times` if given: (T,) for all, (N, T) or a list of (T,). Otherwise they are those of
     a `SequenceData`, or the indices of data frames. Times that repeat are spread, and those that
     fall are unwrapped or ignored, with a warning. `working_days=None` decides from the dates.
+    Those remedies look ahead, so with `causal` such a gap is only marked as unknown.
     """
     if times is None:
         times = X.times if isinstance(X, SequenceData) else index_times(X)
@@ -115,7 +121,8 @@ def times_of(
     gaps[starts] = 1
     if not (increasing := (gaps > 0) & (gaps < np.inf)).all():
         odd = np.flatnonzero(~np.logical_and.reduceat(increasing, starts))
-        remedies = [_mend(gaps[starts[i] + 1 : starts[i] + lengths[i]]) for i in odd]
+        mend = _forget if causal else _mend
+        remedies = [mend(gaps[starts[i] + 1 : starts[i] + lengths[i]]) for i in odd]
         _warn_of(odd, remedies, names)
     gaps[starts] = 0
     return Times(gaps, lengths, in_seconds, working_days)
@@ -202,11 +209,19 @@ def _mend(gaps: np.ndarray) -> str | None:
     return "unwrapped" if falling.any() else "spread"
 
 
+def _forget(gaps: np.ndarray) -> str | None:
+    """As `_mend`, without a look at any other gap."""
+    remedy = None if np.isnan(gaps).all() else "forgotten"
+    gaps[~((gaps > 0) & (gaps < np.inf))] = np.nan
+    return remedy
+
+
 def _warn_of(numbers: np.ndarray, remedies: list[str | None], names: Names) -> None:
     texts = {
         "spread": "repeat, so steps with the same time are spread out in their order",
         "unwrapped": "fall, so they are unwrapped: each fall counts as a usual gap",
         "ignored": "do not increase or are not all known, so they are ignored",
+        "forgotten": "repeat, fall or are missing at some steps, each of which gets a usual gap",
     }
     for remedy, text in texts.items():
         if len(some := numbers[[own == remedy for own in remedies]]):

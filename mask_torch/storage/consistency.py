@@ -11,6 +11,7 @@ from mask_torch.estimators.core.fitted_kernel import FittedKernel
 from mask_torch.estimators.core.space import Basis
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.views.batch import Batch
+from mask_torch.views.stepwise.module import Recordings, StepHead
 from mask_torch.views.terms import Layered
 from mask_torch.views.windows import Windowed
 
@@ -35,6 +36,13 @@ def check_sizes(kernel: FittedKernel, parts: Iterable[Any]) -> None:
             columns = module.out_features or 0
         factors = part.weights if isinstance(part, Linear) else part.projection
         _require(factors is None or factors.shape[:-1] == (columns,), "coefficients", "kernel")
+
+
+def check_steps(head: StepHead) -> None:
+    """A model of steps checks its sizes as it runs, so two steps are enough."""
+    kernel = head.kernel
+    facts = kernel.facts and kernel.facts(torch.zeros(1, len(kernel.facts.names)))
+    head.outputs(Recordings(Ragged(kernel.cleaning.fill.expand(2, -1), np.array([2])), None, facts))
 
 
 def _require(agree: bool, these: str, those: str) -> None:

@@ -12,8 +12,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from mask_torch import __version__
+from mask_torch.estimators.stepwise.method import StepMethod
+from mask_torch.estimators.stepwise.stream import Stream
 from mask_torch.storage.atomic import atomic_path
-from mask_torch.storage.consistency import check_sizes
+from mask_torch.storage.consistency import check_sizes, check_steps
 from mask_torch.storage.model_records import Reader, Writer
 from mask_torch.storage.schema import ESTIMATORS
 from mask_torch.storage.version_1 import Migration
@@ -29,18 +31,18 @@ _DAMAGE = (
 )
 
 
-def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator of this library to `path`, whole or not at all.
+def save(estimator: BaseEstimator | Stream, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator of this library, or a `Stream`, to `path`, whole or not at all.
 
     Examples:
         >>> save(RNTKPCA().fit(make_ode_sequences(random_state=0)[0][:9]), "axes.model")
         >>> load("axes.model").n_components
         2
     """
-    if type(estimator) not in _KINDS:
+    if type(_estimator_of(estimator)) not in _KINDS:
         names = ", ".join(kind.__name__ for kind in _KINDS)
         raise ValueError(f"cannot save a {type(estimator).__name__}: save takes one of {names}")
-    check_is_fitted(estimator)
+    check_is_fitted(_estimator_of(estimator))
     writer = Writer()
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     manifest = header | {"model": writer.value(estimator), "parts": writer.parts}
@@ -53,7 +55,7 @@ def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read an estimator that `save` wrote, in this release or an earlier one.
+    """Read what `save` wrote, in this release or an earlier one.
 
     Examples:
         >>> save(SequenceKernel().fit([[0, 1, 2], [2, 0]]), "kernel.model")
@@ -77,7 +79,11 @@ class _NewerFormatError(Exception):
     pass
 
 
-def _read(stream: IO[bytes]) -> BaseEstimator:
+def _estimator_of(saved: Any) -> Any:
+    return saved.model if isinstance(saved, Stream) else saved
+
+
+def _read(stream: IO[bytes]) -> BaseEstimator | Stream:
     with ZipFile(stream) as archive:
         if _MANIFEST not in archive.namelist():
             raise KeyError(_MANIFEST)
@@ -113,10 +119,13 @@ def _read(stream: IO[bytes]) -> BaseEstimator:
         model = reader.value(record)
         if manifest["version"] > 1 and manifest["checksum"] != _checksum(manifest, archive):
             raise ValueError("its contents were changed after it was saved")
-    if type(model) not in _KINDS:
+    if type(estimator := _estimator_of(model)) not in _KINDS:
         raise ValueError("it holds no estimator")
-    check_is_fitted(model)
-    check_sizes(getattr(model, "kernel_", model).state_, reader.made)
+    check_is_fitted(estimator)
+    if isinstance(estimator, StepMethod):
+        check_steps(estimator.model_.head)
+    else:
+        check_sizes(getattr(model, "kernel_", model).state_, reader.made)
     return model
 
 

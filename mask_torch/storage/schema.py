@@ -18,6 +18,10 @@ from mask_torch.estimators.core.space import Basis, Index
 from mask_torch.estimators.kmeans import RNTKKMeans
 from mask_torch.estimators.pca import RNTKPCA
 from mask_torch.estimators.sequence_kernel import SequenceKernel
+from mask_torch.estimators.stepwise.classifier import RNTKStepClassifier
+from mask_torch.estimators.stepwise.method import StepModel
+from mask_torch.estimators.stepwise.regressor import Deviation, RNTKStepRegressor
+from mask_torch.estimators.stepwise.stream import Stream
 from mask_torch.estimators.tsne import RNTKTSNE
 from mask_torch.kernel.features import StepFeatures
 from mask_torch.kernel.module import RNTK, settings_of
@@ -39,6 +43,8 @@ from mask_torch.views.patch import PatchView
 from mask_torch.views.position import PlaceView
 from mask_torch.views.profile import Constants, Profile
 from mask_torch.views.scores import NormalScores
+from mask_torch.views.stepwise.module import StepHead, StepKernel
+from mask_torch.views.stepwise.terms import Patches, Summary
 from mask_torch.views.terms import Exact, Landmarked
 from mask_torch.views.timing import Timing
 from mask_torch.views.windows import Windowed
@@ -66,10 +72,8 @@ def _part(kind: type, fields: str) -> Layout:
     return Layout(kind, {pair[0]: pair[-1] for pair in pairs})
 
 
-def _method(kind: type, fields: str) -> Layout:
-    return Layout(
-        kind, {name: f"{name}_" for name in f"kernel n_landmarks solution {fields}".split()}
-    )
+def _method(kind: type, fields: str, shared: str = "kernel n_landmarks solution") -> Layout:
+    return Layout(kind, {name: f"{name}_" for name in f"{shared} {fields}".split()})
 
 
 ESTIMATORS = {
@@ -85,6 +89,8 @@ ESTIMATORS = {
     "classifier": _method(classifier.RNTKClassifier, "classes alpha loo_score loo_balanced_score"),
     "regressor": _method(regressor.RNTKRegressor, "alpha loo_score"),
     "features": _method(features.RNTKFeatures, ""),
+    "step classifier": _method(RNTKStepClassifier, "classes", "model alpha spans loo_score"),
+    "step regressor": _method(RNTKStepRegressor, "deviation", "model alpha spans loo_score"),
 }
 
 PARTS = {
@@ -116,6 +122,13 @@ PARTS = {
     "window term": _part(Windowed, "family view network pieces projection"),
     "landmark term": _part(Landmarked, "family view pieces=layer"),
     "match term": _part(Matched, "family view pieces=layer offset spread"),
+    "step model": _part(StepModel, "head channel_names padding"),
+    "step head": _part(StepHead, "kernel weights offset flat"),
+    "step kernel": _part(StepKernel, "causal cleaning unit clock gap_unit facts terms"),
+    "summary term": _part(Summary, "pieces=layer rung rough oldest facts fact_columns offset gain"),
+    "patches term": _part(Patches, "pieces=layer size dilations spans gains axes"),
+    "step deviation": _part(Deviation, "least most lows highs spread"),
+    "stream": _part(Stream, "model facts count age time last state"),
     "linear": _part(Linear, "references weights offset"),
     "basis": _part(Basis, "references projection"),
     "index": _part(Index, "basis coordinates"),

@@ -1,0 +1,1 @@
+"""The estimators that answer at every step of a recording, and their streams."""
