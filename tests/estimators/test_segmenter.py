@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
@@ -61,6 +62,19 @@ def test_steps_count_in_the_input():
     x = np.insert(LEVELS, 50, [np.nan] * 30)
     assert points(x, missing="drop") == [point + 30 for point in points(LEVELS)]
     assert points(LEVELS[None], channels_first=True) == points(LEVELS)
+
+
+@pytest.mark.parametrize("missing", ["interpolate", "mask"])
+def test_gaps_are_filled(missing):
+    x = np.c_[LEVELS, noise(400)[::-1]]
+    x[::7, 0] = x[16:33, 1] = np.nan
+    assert points(x, missing=missing) == pytest.approx([120, 270], abs=12)
+
+
+def test_uneven_times_change_nothing():
+    times = pd.to_datetime(np.cumsum(np.exp(2 * noise(400))), unit="s")
+    assert points(pd.Series(LEVELS, times)) == points(LEVELS)
+    assert points(SequenceData([LEVELS], times=[times])) == points(LEVELS)
 
 
 def test_letters():
