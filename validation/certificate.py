@@ -28,7 +28,8 @@ from validation.limit import (
 from validation.report import Comparison, Report
 
 LONGEST_CROPS = (32, 16, 8)  # the first that the networks can resolve is used
-SHORT_CROPS = (5, 3, 2, 1)  # unequal lengths are how sigma_w shows in a normalised kernel
+# In a normalised kernel, sigma_w shows in unequal lengths, and sigma_b best in single steps.
+SHORT_CROPS = (5, 3, 2, 1, 1, 1)
 STEADY = 0.7  # the standard deviation of log K(x, x) up to which narrow networks resolve a crop
 ROUNDS = (
     16,
