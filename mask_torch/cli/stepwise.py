@@ -119,8 +119,11 @@ def adopt(model: Any, args: argparse.Namespace) -> None:
         raise ValueError("a model of steps runs on this CPU: leave out --device and --scheduler")
     args.missing = args.missing or model.missing
     model.set_params(missing=args.missing, time="ignore" if args.ignore_time else model.time)
-    if (facts := model.model_.head.kernel.facts) is not None:
-        args.facts = facts.names
+    encoder = model.model_.head.kernel.facts
+    facts = () if encoder is None else encoder.names
+    if args.facts is not None and set(args.facts) != set(facts):
+        raise ValueError("a model keeps the facts that it was fitted with: leave out --facts")
+    args.facts = facts
 
 
 def _prepared(args: argparse.Namespace) -> tuple[Any, SequenceData, np.ndarray]:

@@ -123,3 +123,23 @@ def test_evaluate_holds_out_recordings_or_else_stretches(shell):
     shell(f"evaluate one.csv --step-labels pace --folds 2 {QUICK}")
     assert "consecutive stretches" in shell.out and "RMSE" in shell.out
     assert "optimistic" in shell.err
+
+
+def test_amounts_with_facts_and_missing_values(shell, feed):
+    parts = [table(i, 40).assign(site="xy"[i % 2]) for i in range(4)]
+    rows = pd.concat(parts, ignore_index=True).drop(columns="pace")
+    rows["load"] = rows.a + 5 * (rows.site == "y")
+    rows.loc[45, "b"] = np.nan
+    rows.to_csv("all.csv", index=False)
+    options = f"--step-labels load --causal --facts site --missing interpolate {QUICK}"
+    shell(f"fit all.csv --save m {options}")
+    expected = shell("apply m all.csv --uncertainty --plot p.png").table()
+    assert abs(expected.prediction - rows.load).mean() < 0.3
+    feed(Path("all.csv").read_text())
+    pd.testing.assert_frame_equal(shell("apply m - --uncertainty").table(), expected)
+
+
+def test_arrays_are_applied_by_position(shell, model):
+    np.save("new.npy", np.stack([paces(2)[0], paces(3)[0]]))
+    predicted = shell(f"apply {model} new.npy").table().prediction
+    assert np.mean(predicted == np.r_[paces(2)[1], paces(3)[1]]) > 0.9

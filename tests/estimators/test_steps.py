@@ -150,7 +150,8 @@ def test_folded_weights_give_the_features_times_the_weights(causal):
         Recordings(Ragged(torch.from_numpy(NEW), np.array([200]))),
         np.arange(3, 200, 7),
     )
-    ((_, blocks),) = kernel.at(recordings, rows, lambda term, *rest: term.features(*rest))
+    batches = kernel.at(recordings, rows, lambda term, *rest: term.features(*rest), 8)
+    blocks = [torch.cat(own) for own in zip(*(part for _, part in batches), strict=True)]
     weights = [torch.from_numpy(RNG.normal(size=(2, block.shape[1]))) for block in blocks]
     folded = torch.cat([t.folded(w) for t, w in zip(kernel.terms, weights, strict=True)], dim=1)
     outputs = StepHead(kernel, folded, torch.zeros(2), False).outputs(recordings)
@@ -261,6 +262,8 @@ def test_channels_are_matched_by_name():
     expected = timed_model().predict(timed(NEW, np.full(200, np.nan)))[0]
     assert_array_equal(timed_model().predict(swapped)[0], expected)
     assert_array_equal(stream.update(frame), expected)
+    indexed = timed_model().stream({"site": 2}).update(frame.set_index(NEW_TIMES))
+    assert_array_equal(indexed, timed_model().predict(timed(NEW, NEW_TIMES))[0])
 
 
 def test_a_saved_model_gives_the_same(tmp_path):

@@ -130,7 +130,7 @@ class StepMethod(BaseEstimator, ABC):
         return Ragged(values.to(torch.promote_types(values.dtype, torch.float32)), x.lengths)
 
     def _recordings(self, kernel: StepKernel, X: Any, x: Ragged, names: Names) -> Recordings:
-        x, wild = kernel.cleaning(x, self.wild)
+        x, wild = kernel.cleaned(x, self.wild)
         warn_of_wild(wild, names, "the rest of the training data")
         if self.time == "ignore":
             kernel = kernel.replace(clock=None)

@@ -87,7 +87,7 @@ class RNTKStepRegressor(RegressorMixin, StepMethod):
         offset = torch.cat([fit.offset * unit + origin, sizes.offset * scale])
         self._store(X, lengths, trained, weights, offset)
 
-        values = trained.kernel.cleaning(x, self.wild)[0].values
+        values = trained.kernel.cleaned(x, self.wild)[0].values
         limits = (scale * float(limit) for limit in expected.aminmax())
         ranges = (limit.double().numpy() for limit in values.aminmax(dim=0))
         self.deviation_ = Deviation(*limits, *ranges, spread)

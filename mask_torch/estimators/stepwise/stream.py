@@ -12,10 +12,10 @@ from mask_torch.estimators.core.reading import warn_of_wild
 from mask_torch.estimators.stepwise.method import StepMethod
 from mask_torch.sequences.channels import channel_order
 from mask_torch.sequences.convert import Names
+from mask_torch.sequences.data import index_times
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.sequences.times import Clock, Times, as_numbers, plain_times, without_weekends
-from mask_torch.views.cleaning import Cleaning
-from mask_torch.views.stepwise.module import held
+from mask_torch.views.stepwise.module import StepKernel, held
 
 _STEPS = 4096  # at a time
 _JUDGED = 8  # the first gaps, by which a wrong unit of time is recognised
@@ -82,18 +82,20 @@ class Stream:
 
         Args:
             steps: (n, m); or (m,) for one step; or (n,) if there is one channel. The columns of a
-                data frame are matched by name.
+                data frame are matched by name, and its index may hold the times.
             times: (n,), in the unit of the training times. Without them, steps come at the
                 training rate.
             uncertainty: also return the probabilities (n, classes), or the deviations (n,).
         """
         model, head = self.model, self.model.model_.head
+        if times is None and hasattr(steps, "iloc"):
+            times = (index_times([steps]) or [None])[0]
         kernel, steps = head.kernel, self._read(steps)
         gaps, time = self._gaps(times, len(steps))
         ages = np.concatenate([[self.age], gaps]).cumsum()[1:]
         if not self.count:
             gaps[:1] = np.inf
-        cleaned = self._cleaned(steps, kernel.cleaning)
+        cleaned = self._cleaned(steps, kernel)
         state, outputs = dict(self.state), np.empty((len(gaps), head.offset.shape[0]))
         for top in range(0, len(gaps), _STEPS):
             rows = slice(top, top + _STEPS)
@@ -110,14 +112,13 @@ class Stream:
     def __repr__(self) -> str:
         return f"<Stream of {type(self.model).__name__}, after {self.count:,} steps>"
 
-    def _cleaned(self, steps: np.ndarray, cleaning: Cleaning) -> Tensor:
-        values = torch.from_numpy(steps)
+    def _cleaned(self, steps: np.ndarray, kernel: StepKernel) -> Tensor:
+        values, cleaning = torch.from_numpy(steps), kernel.cleaning
         is_tame = ((cleaning.low.numpy() <= steps) & (steps <= cleaning.high.numpy())).all()
-        if is_tame and cleaning.constant is None:  # a tenth of an update's time is spared
-            return values
-        x, wild = cleaning(
-            Ragged(values, np.array([len(steps)])), "keep" if is_tame else self.model.wild
-        )
+        x = Ragged(values, np.array([len(steps)]))
+        if is_tame:  # the search for wild values would take a tenth of an update's time
+            return cleaning.with_moves(x).values
+        x, wild = kernel.cleaned(x, self.model.wild)
         if wild is not None:
             names = Names(["stream"], self.model.model_.channel_names)
             warn_of_wild(wild._replace(steps=wild.steps + self.count), names, "the training data")

@@ -18,10 +18,13 @@ from mask_torch.solvers.spectrum import Axes
 from mask_torch.solvers.streaming import History, Solution
 from mask_torch.views.stepwise.fitting import in_pieces, with_candidates
 from mask_torch.views.stepwise.module import Recordings, StepHead, StepKernel
+from mask_torch.views.stepwise.stretch import Stretch
+from mask_torch.views.stepwise.terms import StepTerm
 
 MOST_STEPS = 2**15  # labelled steps that the ridge sees; its features still read all steps
 
 _STRETCHES = 5
+_BATCH = 4096
 _DONORS = 2048
 _MANY_UNITS = 8  # held out whole, to tell whether the time since the start means anything
 _PENALTIES = np.logspace(-3, 3, 10)  # for comparing terms, whose features have a variance of 1
@@ -141,8 +144,7 @@ def train(bare: StepKernel, recordings: Recordings, examples: Examples, landmark
     *summaries, patches = candidates.terms
 
     chosen = np.sort(rows.sampled())
-    parts = [part for _, part in _features(candidates, recordings, steps[chosen])]
-    *blocks, pooled = map(torch.cat, zip(*parts, strict=True))
+    _, (*blocks, pooled) = next(candidates.at(recordings, steps[chosen], _features))
     blocks += pooled.chunk(len(patches.spans), dim=1)
     sizes = [float(block.double().var(dim=0, correction=0).sum().sqrt()) for block in blocks]
     factors = [1 / size if size > 1e-5 else 0.0 for size in sizes]
@@ -158,7 +160,7 @@ def train(bare: StepKernel, recordings: Recordings, examples: Examples, landmark
         gains.append(torch.full((blocks[place].shape[1],), gain))
     kernel, history, scale = bare.replace(terms=terms), History(), torch.cat(gains).float()
     history.deal(np.unique(rows.groups))
-    for which, part in _features(kernel, recordings, steps):
+    for which, part in kernel.at(recordings, steps, _features, _BATCH):
         own = rows.take(np.arange(which.start, which.stop))
         history.add(replace(own, features=torch.cat(part, dim=1).mul_(scale)))
     return Trained(kernel, scale, history.solve(None, shared=True))
@@ -187,20 +189,16 @@ def _best(summaries: list[Tensor], spans: list[Tensor], sample: Rows) -> _Choice
 
     plain = min(map(_Choice, range(3)), key=error)
     best = improved(plain, list(map(_Choice, range(3, len(summaries)))))
-    # The sample is a small part of the examples, so it understates what further features gain.
-    pooled = min((best._replace(spans=(span,)) for span in range(len(spans))), key=error)
-    if _GAIN * error(pooled) > error(best):
+    best = improved(best, [best._replace(spans=(span,)) for span in range(len(spans))])
+    if not best.spans:
         return best
-    best = pooled
     best = improved(best, [best._replace(size=_LOUD)])
     beside = [span for span in (best.spans[0] - 1, best.spans[0] + 1) if 0 <= span < len(spans)]
     return improved(best, [best._replace(spans=tuple(sorted((*best.spans, s)))) for s in beside])
 
 
-def _features(
-    kernel: StepKernel, recordings: Recordings, steps: np.ndarray
-) -> Iterator[tuple[slice, list[Tensor]]]:
-    return kernel.at(recordings, steps, lambda term, stretch, rows: term.features(stretch, rows))
+def _features(term: StepTerm, stretch: Stretch, rows: np.ndarray) -> Tensor:
+    return term.features(stretch, rows)
 
 
 def _gram(features: Tensor) -> Tensor:

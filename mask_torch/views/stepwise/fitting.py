@@ -75,8 +75,8 @@ def with_candidates(
     terms.append(Patches(size=size, dilations=int(dilations), spans=spans))
 
     order = np.argsort(donors)
-    parts = kernel.replace(terms=terms).at(recordings, donors[order], _raw)
-    raws = [torch.cat(own)[order.argsort()] for own in zip(*(p for _, p in parts), strict=True)]
+    _, in_order = next(kernel.replace(terms=terms).at(recordings, donors[order], _raw))
+    raws = [raw[order.argsort()] for raw in in_order]
     counts = [landmarks] * (len(terms) - 1) + [-(-landmarks // _PATCH_LANDMARKS)]
     fitted = [term.fitted(*own) for term, *own in zip(terms, raws, counts, strict=True)]
     return kernel.replace(terms=fitted).freeze()

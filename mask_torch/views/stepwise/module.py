@@ -14,7 +14,7 @@ from mask_torch.kernel.features import StepFeatures
 from mask_torch.sequences.convert import Names, as_ragged, require_channels, with_gaps
 from mask_torch.sequences.ragged import Ragged
 from mask_torch.sequences.times import Clock, times_of
-from mask_torch.views.cleaning import Cleaning
+from mask_torch.views.cleaning import Cleaning, Wild
 from mask_torch.views.fact_encoder import FactEncoder
 from mask_torch.views.part import Callee, Part, checked_input
 from mask_torch.views.stepwise.stretch import LADDER, State, Stretch
@@ -52,6 +52,10 @@ class StepKernel(Part):
     gap_unit: float | None
     facts: FactEncoder | None
     terms: Any = ()  # a list of `StepTerm`
+
+    def cleaned(self, x: Ragged, wild: str) -> tuple[Ragged, Wild | None]:
+        """As `Cleaning`, which would fill a channel's first missing values from later steps."""
+        return self.cleaning(self.cleaning.filled(x) if self.causal else x, wild)
 
     def timed(self, X: Any, x: Ragged, times: Any, facts: Any) -> Recordings:
         """The cleaned steps x of an input X, with the times and facts that are given or in X."""
@@ -109,14 +113,31 @@ class StepKernel(Part):
         recordings: Recordings,
         rows: np.ndarray,
         method: Callable[[StepTerm, Stretch, np.ndarray], Tensor],
+        batch: int | None = None,
     ) -> Iterator[tuple[slice, list[Tensor]]]:
-        """`method` of each term at some sorted rows, for one slice of those rows at a time."""
+        """`method` of each term at some sorted rows: for all, or for a `batch` of them at a time.
+
+        The results are copied into few tensors, since many small ones that outlive their
+        stretches would fragment the heap by gigabytes.
+        """
+        batch, joined = batch or len(rows), list[Tensor]()
         for stretch, first, own in self.stretches(recordings):
-            which = slice(*rows.searchsorted([own.start, own.stop]))
-            if (wanted := which.stop > which.start) or self.causal:
-                results = [method(term, stretch, rows[which] - first) for term in self.terms]
-                if wanted:
-                    yield which, results
+            start, end = rows.searchsorted([own.start, own.stop]).tolist()
+            if start == end and not self.causal:
+                continue
+            results = [method(term, stretch, rows[start:end] - first) for term in self.terms]
+            for top in range(start - start % batch, end if end > start else 0, batch):
+                low, high, stop = (
+                    max(top, start),
+                    min(top + batch, end),
+                    min(top + batch, len(rows)),
+                )
+                if low == top:
+                    joined = [each.new_empty(stop - top, *each.shape[1:]) for each in results]
+                for target, each in zip(joined, results, strict=True):
+                    target[low - top : high - top] = each[low - start : high - start]
+                if high == stop:
+                    yield slice(top, stop), joined
 
     def freeze(self) -> Self:
         """Promise that nothing will change, so that the landmarks are prepared once."""
@@ -165,7 +186,7 @@ class StepHead(Callee):
         X, kernel = inputs["X"], self.kernel
         x = read_steps(X, inputs.get("lengths"), channels_first, self.missing, kernel.causal)
         require_channels(x, len(kernel.unit))
-        x = kernel.cleaning(checked_input(self, x), self.wild)[0]
+        x = kernel.cleaned(checked_input(self, x), self.wild)[0]
         recordings = kernel.timed(X, x, inputs.get("times"), inputs.get("facts"))
         outputs = self.outputs(recordings, torch.promote_types(x.values.dtype, torch.float32))
         steps, grid = int(x.lengths.max()), x.grid()
@@ -177,11 +198,13 @@ class StepHead(Callee):
 
     def outputs(self, recordings: Recordings, precision: torch.dtype = torch.float32) -> Tensor:
         """(S, outputs), in float64."""
-        parts = [
-            self.of_stretch(stretch)[own.start - first : own.stop - first]
-            for stretch, first, own in self.kernel.stretches(recordings, precision)
-        ]
-        return torch.cat(parts)
+        result = recordings.x.values.new_empty(
+            len(recordings.x.values), len(self.offset), dtype=torch.float64
+        )
+        for stretch, first, own in self.kernel.stretches(recordings, precision):
+            outputs = self.of_stretch(stretch)
+            result[own.start : own.stop] = outputs[own.start - first : own.stop - first]
+        return result
 
     def of_stretch(self, stretch: Stretch) -> Tensor:
         total = self.offset
