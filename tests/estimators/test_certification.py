@@ -230,7 +230,8 @@ def test_a_right_kernel_passes(case, path, networks_agree):
 
 def test_every_kind_of_view_that_can_be_saved_has_a_plain_form():
     kinds = [layout.kind for layout in PARTS.values()]
-    assert {kind.__name__ for kind in kinds if issubclass(kind, View)} == VIEWS.keys()
+    plain = {*VIEWS, "GapView", "FactView"}  # `view_of` joins these two to a level view
+    assert {kind.__name__ for kind in kinds if issubclass(kind, View)} == plain
 
 
 def test_long_sequences_are_checked_up_to_the_cap_and_do_not_overflow(networks_agree):
