@@ -90,22 +90,22 @@ def _differences(kernel: SimpleNamespace, observed: Observed) -> Iterator[_Diffe
     own = np.s_[observed.anchors :, observed.anchors :]
     for term, result in zip(kernel.terms, observed.terms, strict=True):
         gram = result.copy() if term.type == "Exact" else result @ result.T
-        expected = gram_of(term, [view_of(term.view, x) for x in probes])
-        size, tolerance = _gap(gram[own], expected, "float64"), _TOLERANCE[kernel.dtype]
+        plain = gram_of(term, [view_of(term.view, x) for x in probes])
+        size, tolerance = _gap(gram[own], plain, "float64"), _TOLERANCE[kernel.dtype]
         if not size <= tolerance:
             nudged = _nudged(term, probes, kernel.dtype)
-            tolerance += _SENSITIVITIES * _gap(nudged, expected, "float64")
+            tolerance += _SENSITIVITIES * _gap(nudged, plain, "float64")
         # The plain computation may overflow where the estimator's does not, and then both are NaN.
         doubtful = not (size > tolerance or size <= _RESOLVED) and np.isfinite(gram).all()
         yield _Difference(f"the kernel of {term.name}", size, tolerance, doubtful)
         if not doubtful:
-            gram[own] = expected
+            gram[own] = plain
         grams.append(gram)
         errors.append((0 if doubtful else size) + _ROUNDINGS * np.finfo(kernel.dtype).eps + 1e-7)
 
-    expected, tolerance = assemble(kernel.terms, grams, errors, observed.anchors * kernel.centred)
+    plain, tolerance = assemble(kernel.terms, grams, errors, observed.anchors * kernel.centred)
     for name, matrix in observed.routes.items():
-        size = _gap(matrix, expected[-len(matrix) :, -len(matrix) :], kernel.dtype)
+        size = _gap(matrix, plain[-len(matrix) :, -len(matrix) :], kernel.dtype)
         yield _Difference(name, size, tolerance, _RESOLVED < size <= tolerance)
 
 
