@@ -78,6 +78,10 @@ class Feed:
                     f"{self.place} has {count(len(cells), 'cell')}, and the first line has "
                     f"{len(self._names)}"
                 )
+            if (keys := self._id + self._time) and not any(cells):
+                continue  # a row of separators, as a spreadsheet leaves
+            if blank := [self._names[j] for j in keys if not cells[j]]:
+                raise ValueError(f"{self.place}: the cell in column {quote(blank[0])} is empty")
             try:
                 values, stamp, time = [], " ".join(cells[j] for j in self._time), None
                 for j in self._values:

@@ -93,6 +93,7 @@ def test_a_bad_row_is_named_and_the_stream_goes_on_from_its_file(shell, model, f
         ("a,b\n1,2\n1\n", "line 3 has 1 cell"),
         ("a,b\n1,\n", "line 2: step 0"),
         ("time,a,b\n5,1,2\n4,1,2\n", "line 3: step 1"),
+        ("time,a,b\n,,\n,1,2\n", "line 3: the cell in column 'time' is empty"),
         ("time,a,b\nnoon,1,2\n", "'noon' is not a time"),
     ],
 )
