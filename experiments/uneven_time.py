@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from experiments.accuracy.peers import rocket_predictions
-from experiments.accuracy.sets import Sequences, read_set, set_names
-from experiments.rockets import MINI, waves
+from experiments.accuracy.sets import Sequences, held_out, read_set, set_names
+from experiments.rockets import waves
 from experiments.timing import best_time, print_header, print_row
 from mask_torch import RNTKClassifier, SequenceData
 
@@ -43,11 +43,10 @@ def every(gap: float) -> Thinning:
     return lambda steps, _: np.arange(0, steps - 0.75, gap)
 
 
-CASES = {
-    "bursts": (in_bursts, in_bursts),
-    "half the rate": (every(1), every(2)),
-    "twice the rate": (every(1), every(0.5)),
-}
+CASES = (  # how the training sequences are read, and by name how the test sequences are
+    (in_bursts, {"lost in bursts": in_bursts}),
+    (every(1), {"at half the rate": every(2), "at twice the rate": every(0.5)}),
+)
 
 
 def read_at(x: np.ndarray, times: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -73,7 +72,7 @@ def predictions(method: str, train: SequenceData, y: np.ndarray, new: SequenceDa
         return RNTKClassifier().fit(train.sequences, y).predict(new.sequences)
     if method == "interpolated":
         return RNTKClassifier().fit(interpolated(train), y).predict(interpolated(new))
-    return rocket_predictions(MINI, interpolated(train), y, interpolated(new))
+    return rocket_predictions("MiniRocketClassifier", interpolated(train), y, interpolated(new))
 
 
 def splits(folder: Path, names: list[str]) -> Iterator[tuple[Sequences, np.ndarray, int]]:
@@ -86,33 +85,38 @@ def splits(folder: Path, names: list[str]) -> Iterator[tuple[Sequences, np.ndarr
             yield [X[i] for i in (*train, *test)], y[np.r_[train, test]], len(train)
 
 
-def accuracy(
-    method: str, case: tuple[Thinning, Thinning], X: Sequences, y: np.ndarray, size: int
-) -> float:
-    train, new = thinned(X[:size], case[0], 0), thinned(X[size:], case[1], 1)
-    return float(np.mean(predictions(method, train, y[:size], new) == y[size:]))
+def accuracies(method: str, X: Sequences, y: np.ndarray, size: int) -> list[float]:
+    """One for each kind of test sequences in `CASES`."""
+    scores: list[float] = []
+    for training, tests in CASES:
+        parts = [thinned(X[size:], thinning, 1) for thinning in tests.values()]
+        times = [own for part in parts for own in part.times or []]
+        new = SequenceData([x for part in parts for x in part], times=times)
+        predicted = predictions(method, thinned(X[:size], training, 0), y[:size], new)
+        scores += (predicted.reshape(len(tests), -1) == y[size:]).mean(axis=1).tolist()
+    return scores
 
 
 def print_accuracy(folder: Path, names: list[str]) -> None:
-    sets = list(splits(folder, names))
-    print_header(f"Mean accuracy on {len(sets)} sets", "steps", *METHODS, "difference")
-    for name, case in CASES.items():
-        scores = np.array([[accuracy(method, case, *own) for method in METHODS] for own in sets])
-        gains = scores[:, 0] - scores[:, 2]
-        difference = f"{gains.mean():+.3f} ± {gains.std() / np.sqrt(len(sets)):.3f}"
-        print_row(name, *(f"{mean:.3f}" for mean in scores.mean(axis=0)), difference)
+    sets = splits(folder, names)
+    scores = np.array([[accuracies(method, *own) for method in METHODS] for own in sets])
+    print_header(f"Mean accuracy on {len(scores)} sets", "steps", *METHODS, "gain on interpolating")
+    for name, own in zip([name for _, tests in CASES for name in tests], scores.T, strict=True):
+        gains = own[0] - own[2]
+        gain = f"{gains.mean():+.3f} ± {gains.std() / np.sqrt(len(gains)):.3f}"
+        print_row(name, *(f"{mean:.3f}" for mean in own.mean(axis=1)), gain)
 
 
 def print_speed() -> None:
     cases = {"even": every(1), "half lost at random": at_random(0.5), "bursts": in_bursts}
     print_header("Fit and predict: time with times, over that without", "shape", *cases)
-    for count, steps in (2000, 300), (200, 3000):
+    for count, steps in (1000, 300), (100, 3000):
         X, y = waves(count, steps, 0)
         ratios = []
         for thinning in cases.values():
-            data = thinned(list(X.transpose(0, 2, 1)), thinning, 0)
+            data = thinned(list(X), thinning, 0)
             timings = [
-                best_time(lambda: predictions(method, data, y, data), 3, 20)  # noqa: B023
+                best_time(lambda: predictions(method, data, y, data), 2, 60)  # noqa: B023
                 for method in METHODS[:2]
             ]
             with_times, without = (timing.seconds * timing.cores for timing in timings)
@@ -123,12 +127,13 @@ def print_speed() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m experiments.uneven_time", description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?", help="without it, measure the speed")
-    parser.add_argument("--sets", nargs="+", metavar="NAME")
+    parser.add_argument("--all", action="store_true", help="not only the sets that are held out")
     args = parser.parse_args()
     if args.folder is None:
         print_speed()
     else:
-        print_accuracy(args.folder, args.sets or set_names(args.folder))
+        names = set_names(args.folder)
+        print_accuracy(args.folder, names if args.all else held_out(names))
 
 
 if __name__ == "__main__":

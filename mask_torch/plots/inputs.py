@@ -12,8 +12,8 @@ from mask_torch.encoders.choice import choose_encoder
 from mask_torch.encoders.symbols import Symbols
 from mask_torch.plots.page.neighbors import Shares
 from mask_torch.plots.page.steps import Steps
-from mask_torch.sequences.convert import as_ragged
-from mask_torch.sequences.data import SequenceData
+from mask_torch.sequences.convert import Names, with_gaps
+from mask_torch.sequences.data import SequenceData, index_times
 from mask_torch.sequences.facts import extents, facts
 
 
@@ -27,17 +27,18 @@ def as_data(X: Any, lengths: Any, model: Any) -> SequenceData:
         given = (settings.get(key, default) for key in (name, f"kernel__{name}"))
         return next((value for value in given if value != default), default)
 
-    channels, times, utc = None, None, False
+    channels, layout = None, setting("channels_first", False)
     if choose_encoder(setting("encoder", "auto"), X) is not None:
         sequences, width = Inputs.of(X).items, 1
     else:
-        layout = setting("channels_first", False)
-        x = as_ragged(X, lengths, channels_first=layout, missing=setting("missing", "error"))
+        x = with_gaps(X, lengths, layout, Names())
         sequences = np.split(x.values.detach().cpu().numpy(), x.lengths.cumsum()[:-1])
         width = x.values.shape[1]
         if not layout and isinstance(X, list | tuple):
-            channels, times = _pandas_axes(X, x.lengths)
-            utc = times is not None and all(getattr(item.index, "tz", None) for item in X)
+            channels = _column_names(X)
+    if times := None if layout else index_times(X):
+        times = [own[: len(steps)] for own, steps in zip(times, sequences, strict=True)]
+    utc = times is not None and all(getattr(item.index, "tz", None) for item in X)
     ids = [str(row) for row in range(len(sequences))]
     return SequenceData(sequences, ids, None, channels or _numbered(width), times=times, utc=utc)
 
@@ -50,24 +51,12 @@ def columns_of(data: SequenceData) -> dict[str, Collection[Any]]:
     return columns
 
 
-def _pandas_axes(
-    items: Sequence[Any], lengths: np.ndarray
-) -> tuple[list[str] | None, list[np.ndarray] | None]:
-    """The channel names and the dates or durations of DataFrames or Series, where all agree."""
+def _column_names(items: Sequence[Any]) -> list[str] | None:
+    """The channel names of DataFrames or Series, where all agree."""
     if not all(isinstance(item, pd.DataFrame | pd.Series) for item in items):
-        return None, None
+        return None
     names, *others = {tuple(item.columns) if item.ndim == 2 else (item.name,) for item in items}
-    named = not others and all(isinstance(name, str) for name in names)
-    timed = all(
-        item.index.dtype.kind in "mM" and len(item) == length
-        for item, length in zip(items, lengths, strict=True)
-    )
-    return list(names) if named else None, [_clock(item.index) for item in items] if timed else None
-
-
-def _clock(index: pd.Index) -> np.ndarray:
-    """Times with a zone become UTC, as they do in a file."""
-    return (index.tz_convert(None) if getattr(index, "tz", None) else index).to_numpy()
+    return list(names) if not others and all(isinstance(name, str) for name in names) else None
 
 
 class Shown:

@@ -11,7 +11,7 @@ from mask_torch.sequences.data import SequenceData, index_times
 from mask_torch.sequences.ragged import to_host
 
 TIME_MODES = ("auto", "ignore")
-JITTER = 0.125  # gaps within this part of their mean count as even, as months do
+JITTER = 0.13  # gaps within this part of their mean count as even, as months do
 
 _APART = 100  # rates that differ by more are refused
 _FALLS = 0.25  # of a sequence's gaps at most may fall, for its times to be unwrapped

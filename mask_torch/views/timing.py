@@ -11,7 +11,7 @@ from mask_torch.sequences.ragged import Grid, Ragged, concatenate, to_host
 from mask_torch.sequences.times import JITTER, Clock
 from mask_torch.views.part import Part
 
-_SAME_RATE = 0.02  # an even sequence whose rate is this close to the grid's is left as it is
+_SAME_RATE = 0.021  # an even sequence whose rate is this close to the grid's is left as it is
 _DENSEST = 1.6  # points of the grid for each observation in training, at most
 _LONGEST = 4  # times a sequence's observed time: a gap beyond that is a break
 _ALL_GAPS = 8  # times the observed time, that all the long gaps of a sequence may take
@@ -19,7 +19,6 @@ _BREAK = 4  # usual gaps, which a break counts as
 _SLOWEST = 100  # times the training rate: the greatest gap that counts as usual
 _BURSTY = 9  # the upper quartile of the gaps over the lower, beyond which there is no rate
 _FEWEST_UNEVEN = 0.05  # of the sequences, for the gaps to be an input
-_MEETS = 1e-3  # steps of the grid
 _QUANTUM = 2.0**-24  # sums of its multiples are exact, so no sequence's rounding affects another's
 
 
@@ -30,9 +29,9 @@ class Timing(Part):
         clock: the fields of a `Clock`.
         step: the grid's spacing in those units. None keeps the steps, as suits events.
         unevenness: the share of the training sequences whose gaps varied, or 0 if too few did.
-            Unless it is 0, the result has `gaps`. On a grid, they are log(1 + e), where e is the
-            excess of the gap around each point over the sequence's usual one. Otherwise they are
-            the logarithms of the gaps.
+            Unless it is 0, the result has `gaps`. On a grid, they are log(1 + e), read like a
+            channel, where e is the excess of the longer gap beside each step over the sequence's
+            usual one. Otherwise they are the logarithms of the gaps.
     """
 
     clock: tuple
@@ -82,11 +81,12 @@ class Timing(Part):
         along = _quantized(along)
         points = (new.each(first) + along).detach()
         rows = torch.searchsorted(places.detach(), points, right=True) - 1
-        values = read_at(x, places, rows, along - (places[rows] - new.each(first)), new)
+        past = along - (places[rows] - new.each(first))
+        values = read_at(x, places, rows, past, new)
         around = None
-        if self.unevenness:  # a point that meets a step, to within rounding, has the gap after it
-            rows = torch.searchsorted(places.detach(), points + _MEETS, right=True) - 1
-            around = excess.roll(-1)[rows].log1p().to(values.dtype)
+        if self.unevenness:
+            sides = excess.maximum(excess.roll(-1)).log1p()[:, None]
+            around = read_at(grid.ragged(sides), places, rows, past, new)[:, 0].to(values.dtype)
         return new.ragged(values).with_extras(gaps=around, facts=x.facts)
 
 

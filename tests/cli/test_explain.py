@@ -1,3 +1,4 @@
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -113,3 +114,24 @@ def test_mistakes(shell, line, message):
     mt.save(mt.RNTKNeighbors(kernel=KERNEL).fit(X), "search")
     assert message in shell(f"explain {line}", 2).error()
     assert not shell.out
+
+
+def test_times_and_facts_from_a_tall_table_to_the_shares(shell):
+    """All the values are 1, so only the gaps tell the classes apart."""
+    rng, rows = np.random.default_rng(0), ["id,time,name,value,site,label"]
+    for i in range(30):
+        times = rng.uniform(1, 2, 8).cumsum() * (1 + 2 * (i % 2))
+        cells = [(0, "age", 20 + i // 2), *((time, "ab"[k % 2], 1) for k, time in enumerate(times))]
+        rows += [f"{i},{time},{name},{value},{'xyz'[i % 3]},{i % 2}" for time, name, value in cells]
+    Path("tall.csv").write_text("\n".join(rows))
+    options = "tall.csv --variable name --value value"
+    assert "AUC                1.000" in shell(f"evaluate {options} --folds 2").out
+    shell(f"fit {options} --facts age,site --save model")
+    assert mt.load("model").kernel_.channel_names_ == ["a", "b"]
+    table = shell(f"explain model {options} --target 1 --baseline").table()
+    facts = table.groupby("id", sort=False)[["share_of_age", "share_of_site"]].first().sum(axis=1)
+    assert len(table) == 30 * 8 and ((totals(table) + facts > 0) == np.arange(30) % 2).all()
+    shell(f"apply model {options} --facts age", status=1)
+    assert "keeps its facts" in shell.error()
+    shell(f"embed {options} --facts site --method pca --plot map.html --no-certify")
+    assert Path("map.html").exists()

@@ -9,7 +9,7 @@ import numpy as np
 from validation.plain import fitted
 from validation.plain.assembly import assemble
 from validation.plain.cleaning import cleaned
-from validation.plain.extras import Sequence
+from validation.plain.extras import Sequence, encoded
 from validation.plain.terms import gram_of
 from validation.plain.views import view_of
 from validation.report import Recomputation
@@ -28,6 +28,7 @@ class Observed(NamedTuple):
 
     Attributes:
         cleaning: pairs of a sequence before and after it was cleaned.
+        facts: pairs of a number for each named fact, and the columns that they became.
         probes: those sequences, cleaned, and cut short if they are very long.
         terms: for each term the Gram matrix, or the features if it has them.
         routes: by name, matrices of the whole kernel. Each is among all, or among the probes.
@@ -35,6 +36,7 @@ class Observed(NamedTuple):
     """
 
     cleaning: list[tuple[Sequence, Sequence]]
+    facts: list[tuple[np.ndarray, np.ndarray]]
     probes: list[Sequence]
     anchors: int
     terms: list[np.ndarray]
@@ -79,6 +81,9 @@ def _differences(kernel: SimpleNamespace, observed: Observed) -> Iterator[_Diffe
     for raw, given in observed.cleaning:
         expected = cleaned(kernel.cleaning, raw, kernel.wild)[0]
         yield from _of_cleaning(kernel, given, expected)
+    for numbers, columns in observed.facts:
+        size = abs(columns - encoded(kernel.cleaning.facts, numbers)).max()
+        yield _Difference("the encoding of the facts", size, _STATISTICS)
     for subject, size in _statistics(kernel, observed):
         yield _Difference(subject, size, _STATISTICS)
 

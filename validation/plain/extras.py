@@ -80,8 +80,8 @@ def _timed(
         return _read(steps, times, times), np.append(0, np.log(gaps[1:]))
     count = 1 + max(int(times[-1] / timing.step + 0.501), min(1, len(spans)))
     points = np.linspace(0, times[-1], count)
-    before = np.searchsorted(times, points + 1e-3 * timing.step) - 1
-    around = np.log1p(np.append(excess, 0)[before] / timing.step)
+    sides = np.maximum(np.append(0, excess), np.append(excess, 0))
+    around = np.interp(points, times, np.log1p(sides / timing.step))
     return _read(steps, times, points), around if timing.unevenness else None
 
 
@@ -93,9 +93,9 @@ def _spans(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     observed, long = usual * (len(gaps) + 1), (gaps - 4 * usual).clip(min=0)
     long = np.minimum(long, (4 * observed) ** 2 / long.clip(min=1e-300))
     gaps = gaps.clip(max=4 * usual) + long / max(1, long.sum() / (8 * observed))
-    if (abs(gaps / gaps.mean() - 1) > 0.125).any():
+    if (abs(gaps / gaps.mean() - 1) > 0.13).any():
         return gaps, (gaps - usual).clip(min=0)
-    return np.full_like(gaps, 1 if abs(gaps.mean() - 1) <= 0.02 else gaps.mean()), 0 * gaps
+    return np.full_like(gaps, 1 if abs(gaps.mean() - 1) <= 0.021 else gaps.mean()), 0 * gaps
 
 
 def _read(steps: np.ndarray, times: np.ndarray, points: np.ndarray) -> np.ndarray:

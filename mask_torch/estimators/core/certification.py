@@ -103,6 +103,7 @@ def recomputed(runner: Runner, fitting: Fitting, raw: Ragged, wild: str) -> "Rec
     batch, few = kernel.batch(x), len(raw) <= _TRAINING[0] and raw.values.numel() <= _TRAINING[1]
     observed = Observed(
         cleaning=pairs,
+        facts=_encoded_facts(kernel),
         probes=plain(probes),
         anchors=len(fitting.anchors),
         terms=[_result(term, batch) for term in kernel.terms],
@@ -110,6 +111,15 @@ def recomputed(runner: Runner, fitting: Fitting, raw: Ragged, wild: str) -> "Rec
         training=plain(raw) if few else None,
     )
     return recompute(description, observed)
+
+
+def _encoded_facts(kernel: MultiViewKernel) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Pairs of facts and their columns: usual ones, ones far outside, and missing ones."""
+    if (encoder := kernel.cleaning.facts) is None:
+        return []
+    usual = encoder.scores.knots.T.double()
+    numbers = torch.cat([usual, 3.1 * usual, torch.full_like(usual[:1], torch.nan)])
+    return list(zip(to_host(numbers), to_host(encoder(numbers)), strict=True))
 
 
 def _probe_rows(kernel: MultiViewKernel, lengths: np.ndarray) -> np.ndarray:
