@@ -50,6 +50,12 @@ def test_the_segments_page():
     assert run("docs/segments.md")["points"].tolist() == pytest.approx([500, 1000], abs=15)
 
 
+def test_the_time_page():
+    names = run("docs/time.md")
+    assert names["accuracy"] >= 0.85
+    assert names["facts"]["age"][names["age"][120:] > 70].min() > 0
+
+
 def test_the_readme():
     found = run("README.md")
     assert found["points"].shape == (200, 2)

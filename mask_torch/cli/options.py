@@ -72,7 +72,7 @@ def add_view_options(parser: argparse.ArgumentParser) -> Callable[..., Any]:
         type=views,
         metavar="NAMES",
         help="some of level, shape, patch, dilated, match, position, opening, mean, outline, "
-        "with commas between (default: auto)",
+        "gaps, profile, counts, with commas between (default: auto)",
     )
     add(
         "--step-landmarks",

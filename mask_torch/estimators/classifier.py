@@ -165,6 +165,7 @@ class RNTKClassifier(ClassifierMixin, ridge.RidgeMethod):
         Returns:
             An array (T,) for each sequence and, if asked, the baselines (N,). A sequence's shares
             and its baseline add up to the score. Of two classes, the first has minus the second's.
+            With `return_facts`, the shares (N,) of the facts follow by name.
         """
         check_is_fitted(self)
         if target is not None and target not in (classes := self.classes_.tolist()):

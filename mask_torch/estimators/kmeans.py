@@ -96,6 +96,7 @@ class RNTKKMeans(ClusterMixin, Transformer):
         Returns:
             An array (T,) for each sequence and, if asked, the baselines (N,). A sequence's shares
             and its baseline add up to the pull: minus its squared distance to the centre.
+            With `return_facts`, the shares (N,) of the facts follow by name.
         """
         check_is_fitted(self)
         output = None if target is None else checked_target(target, self.n_clusters_, "cluster")

@@ -152,6 +152,7 @@ class RNTKOutliers(OutlierMixin, KernelMethod):
 
         Returns:
             An array (T,) for each sequence and, if asked, the baselines (N,), which are 0.
+            With `return_facts`, the shares (N,) of the facts follow by name.
         """
         if target is not None:
             raise ValueError(f"there is one score to explain: leave out target={target!r}")

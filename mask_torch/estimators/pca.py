@@ -70,6 +70,7 @@ class RNTKPCA(Transformer):
         Returns:
             An array (T,) for each sequence and, if asked, the baselines (N,). A sequence's shares
             and its baseline add up to its coordinate.
+            With `return_facts`, the shares (N,) of the facts follow by name.
         """
         check_is_fitted(self)
         output = checked_target(0 if target is None else target, self._n_features_out, "component")

@@ -187,6 +187,7 @@ class RNTKRegressor(MultiOutputMixin, RegressorMixin, ridge.RidgeMethod):
         Returns:
             An array (T,) for each sequence and, if asked, the baselines (N,). A sequence's shares
             and its baseline add up to its prediction.
+            With `return_facts`, the shares (N,) of the facts follow by name.
         """
         check_is_fitted(self)
         mean = self.solution_.mean

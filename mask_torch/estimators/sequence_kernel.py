@@ -43,7 +43,8 @@ class SequenceKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         readout, activation, n_layers, bidirectional, kind: likewise.
         backend: as for `RNTK`, for all views.
         views: "auto", or a tuple of the families "level", "shape", "patch", "dilated" and "match".
-            The encoders also use "position", "opening", "mean" and "outline".
+            The encoders also use "position", "opening", "mean" and "outline". Times, facts and
+            sparse channels add "gaps", "facts", "profile" and "counts".
         step_landmarks: approximate each view through this many steps of the training sequences,
             which makes the cost linear in their count and length. None is exact. "auto" is exact
             while that takes about a second.

@@ -131,7 +131,7 @@ def test_times_and_facts_from_a_tall_table_to_the_shares(shell):
     table = shell(f"explain model {options} --target 1 --baseline").table()
     facts = table.groupby("id", sort=False)[["share_of_age", "share_of_site"]].first().sum(axis=1)
     assert len(table) == 30 * 8 and ((totals(table) + facts > 0) == np.arange(30) % 2).all()
-    shell(f"apply model {options} --facts age", status=1)
+    shell(f"apply model {options} --facts age", status=2)
     assert "keeps its facts" in shell.error()
     shell(f"embed {options} --facts site --method pca --plot map.html --no-certify")
     assert Path("map.html").exists()

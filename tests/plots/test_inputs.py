@@ -89,4 +89,4 @@ def test_data_frames_bring_their_names_and_dates():
     assert as_data([frame.sales], None, mt.RNTKPCA()).channels == ["sales"]
     # The estimators go by position, so names that disagree say nothing.
     mixed = as_data([frame, frame[["visits", "sales"]].reset_index(drop=True)], None, mt.RNTKPCA())
-    assert (mixed.channels, mixed.times) == (["channel1", "channel2"], None)
+    assert mixed.channels == ["channel1", "channel2"] and np.isnan(mixed.times[1]).all()
