@@ -21,7 +21,6 @@ from mask_torch.estimators.core.settings import (
     reading_of,
 )
 from mask_torch.estimators.sequence_kernel import SequenceKernel, parameters_of
-from mask_torch.sequences.interpolation import interpolated
 from mask_torch.sequences.ragged import Ragged, to_host
 from mask_torch.storage.atomic import check_writable
 from mask_torch.storage.gram_draft import Draft, Job
@@ -74,7 +73,7 @@ def write_gram(
         if resumes:
             given = _as_it_began(given, plan := draft.plan())
             if plan.get("version") in (1, 2):  # these read no times, and filled before bounding
-                x = interpolated(raw.x.with_extras(gaps=None))
+                x = _filled_as_then(raw.x.with_extras(gaps=None))
                 raw = raw._replace(x=x, extras=raw.extras._replace(clock=None), sparse=False)
         job = Job(_digest(raw.x), _settings(given))
         fitted = draft.earlier_kernel(job) if resumes else None
@@ -116,6 +115,15 @@ def _as_it_began(given: Parameters, plan: dict[str, Any]) -> Parameters:
         multiscale = checked_settings(given).preparation.multiscale
         given = given | {"views": STEP_FAMILIES if multiscale else ("level",)}
     return given | {"wild": "keep"}
+
+
+def _filled_as_then(x: Ragged) -> Ragged:
+    """Interpolate to the last digit as versions 1 and 2 did, whose digests are of the result."""
+    values = to_host(x.values).copy()
+    for column in (column for steps in np.split(values, x.starts[1:]) for column in steps.T):
+        if 0 < len(known := np.flatnonzero(~np.isnan(column))) < len(column):
+            column[:] = np.interp(np.arange(len(column), dtype=np.int64), known, column[known])
+    return x.with_values(x.index(values))
 
 
 def _settings(given: Parameters) -> dict[str, Any]:

@@ -35,3 +35,10 @@ def test_an_unfinished_gram_job_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(Draft, "write", lambda *args: (written.append(args[1]), write(*args)))
     assert_allclose(mt.write_gram(THEN["X"], tmp_path / "K.npy"), THEN["gram"], atol=1e-5)
     assert written == [3, 4, 5]
+
+
+def test_an_unfinished_matrix_goes_on_ignoring_time(tmp_path):
+    shutil.copytree(FOLDER / "K.npy.partial", tmp_path / "K.npy.partial")
+    X = [x[~np.isnan(x).all(axis=-1)] for x in THEN["X"]]
+    data = mt.SequenceData(X, times=[np.arange(len(x)) ** 2 for x in X])
+    assert_allclose(mt.write_gram(data, tmp_path / "K.npy"), THEN["gram"], atol=1e-5)

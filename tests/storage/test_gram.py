@@ -115,3 +115,17 @@ def test_a_later_default_does_not_reach_unfinished_work(tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "SOFTENING", 0.5)
     assert_array_equal(mt.write_gram(X, path), expected)
     assert abs(mt.write_gram(X, tmp_path / "later.npy") - expected).max() > 0.01
+
+
+def test_other_times_and_other_facts_are_other_data(tmp_path, monkeypatch):
+    def data(power, age):
+        times = [np.arange(len(x)) ** power for x in X[:4]]
+        return mt.SequenceData(X[:4], times=times, metadata={"age": [1, 2, 3, age]})
+
+    path, kernel = tmp_path / "K.npy", mt.SequenceKernel(facts="age", views="level")
+    monkeypatch.setattr(Draft, "publish", ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        mt.write_gram(data(1.2, 4), path, kernel=kernel)
+    for other in (data(1.3, 4), data(1.2, 0)):
+        with pytest.raises(ValueError, match="other data"):
+            mt.write_gram(other, path, kernel=kernel)
