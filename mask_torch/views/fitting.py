@@ -139,7 +139,9 @@ class Fitting:
             alike = [term for term in wanted if term.view is view]
             count, network = self._count_landmarks(alike), alike[0].network
             require_memory(40 * count**2, f"the matrix of {count:,} steps", "Lower step_landmarks.")
-            layer = StepFeatures(network, cut_pieces(network, view(donors), count))
+            is_short = donors is not None and getattr(view, "least_landmarks", 0) > len(donors)
+            steps = view(survey.batch(survey.sample(count)) if is_short else donors)
+            layer = StepFeatures(network, cut_pieces(network, steps, count))
             layer.frozen = Cache()
             made: dict[Term, Term] = {
                 term: matched(term, layer, survey.batch(self.anchors))
