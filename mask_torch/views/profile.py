@@ -16,6 +16,7 @@ _ONCE, _MORE = 0.5, 0.02  # of the sequences: at least these have one value, and
 _RECENCY = 4  # the logarithm of the last step's weight over the first's
 # Summaries that vary by less, as those of a rarely measured channel do, are not magnified further.
 _LEAST_DEVIATIONS = (0.5,) * 6 + (1.0,) * 6 + (0.3, 0.3)
+_WEIGHTS = (0.6, 1.3, 0.7, 0.7, 1.0, 1.3) * 2 + (1.0, 1.0)  # the latest state counts most
 
 
 class Profile(Part):
@@ -99,7 +100,9 @@ def fit_sparse(x: Ragged) -> tuple[Constants | None, Profile | None]:
         summary = torch.cat([bare(part).facts for part in parts_of(alone)]).double()  # type: ignore[misc]
         deviation = summary.std(dim=0, correction=0)
         least = deviation.new_tensor(_LEAST_DEVIATIONS).repeat_interleave(len(columns))
-        gain = (deviation > 1e-6) / deviation.maximum(least)
+        # A channel that few sequences have counts for less.
+        weights = np.outer(_WEIGHTS, np.logical_or.reduceat(present, x.starts).mean(axis=0) ** 0.25)
+        gain = x.index(weights.ravel()) * (deviation > 1e-6) / deviation.maximum(least)
         profile = bare.replace(offset=summary.mean(dim=0), gain=gain)
     return constants and constants.to(x.values.device), profile
 
