@@ -125,7 +125,7 @@ def times_of(
         remedies = [mend(gaps[starts[i] + 1 : starts[i] + lengths[i]]) for i in odd]
         _warn_of(odd, remedies, names)
     gaps[starts] = 0
-    return Times(gaps, lengths, in_seconds, working_days)
+    return Times(gaps, lengths, in_seconds, bool(working_days))
 
 
 def as_numbers(times: Any) -> np.ndarray:

@@ -75,7 +75,7 @@ def _timed(X: Any, channels_first: bool) -> Any:
 
 def _with_slopes(x: Ragged, gaps: Tensor, times: Any, rate: float) -> Tensor:
     """The gaps as a function of `times`, if a gradient in those is wanted."""
-    rows = times if isinstance(times, list | tuple) else [times]
+    rows: Any = times if isinstance(times, list | tuple) else [times]
     if not any(isinstance(row, Tensor) and row.requires_grad for row in rows):
         return gaps
     rows = times.expand(len(x), -1) if isinstance(times, Tensor) else times

@@ -61,10 +61,18 @@ class FactEncoder(Part):
         ]
         facts = np.arange(len(names), dtype=np.int64)
         owners = np.append(facts, facts.repeat(list(map(len, levels))))
-        used = np.append([own is None for own in categories], np.ones(len(owners) - len(names)))
-        fields = names, categories, NormalScores.of(known), owners, np.concatenate(levels) * 1.0
+        used: Any = np.append(
+            [own is None for own in categories], np.ones(len(owners) - len(names))
+        )
+        fields: Any = (
+            names,
+            categories,
+            NormalScores.of(known),
+            owners,
+            np.concatenate(levels) * 1.0,
+        )
         columns, tells = map(Tensor.numpy, cls(*fields, used, used).unscaled(torch.tensor(numbers)))
-        offset = (columns * tells).sum(axis=0) / tells.sum(axis=0).clip(1)
+        offset: Any = (columns * tells).sum(axis=0) / tells.sum(axis=0).clip(1)
         variances = np.bincount(owners, ((columns - offset) * tells * used).var(axis=0))[owners]
         return cls(*fields, offset, used / np.sqrt(np.where(variances > 1e-12, variances, np.inf)))
 

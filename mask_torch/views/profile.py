@@ -95,7 +95,9 @@ def fit_sparse(x: Ragged) -> tuple[Constants | None, Profile | None]:
     if (shares.mean(axis=0) < _SPARSE).any() or (shares.std(axis=0) > _VARIED).any():
         columns = [column[known] for column, known in zip(values.T, present.T, strict=True)]
         size, usual = len(_LEAST_DEVIATIONS) * len(columns), float(np.median(counts.mean(axis=0)))
-        bare = Profile(NormalScores.of(columns), np.zeros(size), np.ones(size), usual)
+        bare = Profile(
+            NormalScores.of(columns), torch.zeros(size).double(), torch.ones(size).double(), usual
+        )
         bare, alone = bare.to(x.values.device), x.with_extras(facts=None)
         summary = torch.cat([bare(part).facts for part in parts_of(alone)]).double()  # type: ignore[misc]
         deviation = summary.std(dim=0, correction=0)

@@ -26,7 +26,8 @@ class NormalScores(Part):
     @classmethod
     def of(cls, columns: list[np.ndarray]) -> "NormalScores":
         """From the measured values of each variable, of which there may be none."""
-        return cls(*map(np.stack, zip(*map(_fitted, columns), strict=True)))
+        tables = zip(*map(_fitted, columns), strict=True)
+        return cls(*(torch.from_numpy(np.stack(rows)) for rows in tables))
 
     def forward(self, values: Tensor, variables: Tensor) -> Tensor:
         """The scores of finite `values` (n,) of the `variables` (n,), in float64."""

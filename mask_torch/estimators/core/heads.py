@@ -38,7 +38,8 @@ class KernelHead(Callee):
 
     def run(self, job: str, channels_first: bool, **inputs: Any) -> Tensor:
         kernel, references = self.kernel, self.references
-        x = kernel.read(*map(inputs.get, X_INPUTS), channels_first=channels_first)  # type: ignore[misc]
+        X, lengths, times, facts = map(inputs.get, X_INPUTS)
+        x = kernel.read(X, lengths, times, facts, channels_first)
         precision = torch.promote_types(x.values.dtype, torch.float32)
         columns = None if references is None else kernel.encode(references.ragged(), precision)
         weights = None if self.weights is None else self.weights.double()
