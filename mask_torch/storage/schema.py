@@ -98,7 +98,7 @@ PARTS = {
     "intake": _part(Intake, "encoder channel_names cleaning padding"),
     "padding": _part(Padding, "step width"),
     "cleaning": _part(Cleaning, "fill low high constant facts constants profile timing"),
-    "timing": _part(Timing, "clock step unevenness"),
+    "timing": _part(Timing, "clock step unevenness course"),
     "constants": _part(Constants, "channels encoder"),
     "profile": _part(Profile, "scores offset gain observations"),
     "clock": _part(Clock, "rate fastest slowest in_seconds working_days"),

@@ -179,11 +179,13 @@ def fit_cleaning(
     if wild != "keep" and standardize and measured:
         low, high = _limits(lows, highs)
         x, cells = Cleaning(endless, low, high).bounded(x, wild == "repair")
-    constants, profile = fit_sparse(x) if sparse and standardize and measured else (None, None)
-    stages = extras.encoder, constants, profile, fit_timing(x, extras.clock, measured)
-    x, kept = Cleaning(endless, low, high, None, *stages).regular(x), np.ones(len(x), bool)
+    kept = np.ones(len(x), bool)
     if cells is not None and 2 * len(clipped := np.unique(cells.sequences[cells.clipped])) < len(x):
         kept[clipped] = False
+    constants, profile = fit_sparse(x) if sparse and standardize and measured else (None, None)
+    timing = fit_timing(x if kept.all() else x[kept], extras.clock, measured)
+    stages = extras.encoder, constants, profile, timing
+    x = Cleaning(endless, low, high, None, *stages).regular(x)
     means, presence = _channel_means(x if kept.all() else x[kept])
     least, most = lows.nan_to_num(torch.inf).amin(0), highs.nan_to_num(-torch.inf).amax(0)
     constant = (least == most) & standardize & measured

@@ -9,6 +9,7 @@ from torch import Tensor
 from mask_torch.sequences.interpolation import has_missing, interpolated, parts_of, read_at
 from mask_torch.sequences.ragged import Grid, Ragged, concatenate, to_host
 from mask_torch.sequences.times import JITTER, Clock
+from mask_torch.views.course import fit_course, on_course
 from mask_torch.views.part import Part
 
 _SAME_RATE = 0.021  # an even sequence whose rate is this close to the grid's is left as it is
@@ -32,11 +33,14 @@ class Timing(Part):
             Unless it is 0, the result has `gaps`. On a grid, they are log(1 + e), read like a
             channel, where e is the excess of the longer gap beside each step over the sequence's
             usual one. Otherwise they are the logarithms of the gaps.
+        course: (K, m) the mean training sequence, at even parts of its span. What is interpolated
+            is the difference from it, so a gap gets the shape that the others have there.
     """
 
     clock: tuple
     step: float | None
     unevenness: float
+    course: Tensor | None = None
 
     def forward(self, x: Ragged) -> Ragged:
         if self._keeps(x):
@@ -83,6 +87,14 @@ class Timing(Part):
         rows = torch.searchsorted(places.detach(), points, right=True) - 1
         past = along - (places[rows] - new.each(first))
         values = read_at(x, places, rows, past, new)
+        if self.course is not None:
+            spans = (last - first).where(grid.counts > 1, 1)
+            own = on_course(self.course, (places - grid.each(first)) / grid.each(spans))
+            chords = read_at(
+                x.with_values(own.where(~x.values.isnan(), torch.nan)), places, rows, past, new
+            )
+            bends = on_course(self.course, along / new.each(spans)) - chords.nan_to_num()
+            values = values + bends.to(values.dtype)
         around = None
         if self.unevenness:
             sides = excess.maximum(excess.roll(-1)).log1p()[:, None]
@@ -106,7 +118,11 @@ def fit_timing(x: Ragged, clock: Clock | None, measured: bool) -> Timing | None:
     observations = float(x.values.isnan().logical_not_().count_nonzero()) / x.values.shape[1]
     step = max(_quartiles(x.gaps[inner])[0], float(layout.gaps.sum()) / observations / _DENSEST)
     is_rate = not uneven or abs(step - 1) < JITTER
-    return Timing(tuple(clock), 1.0 if is_rate else float(f"{step:.3g}"), uneven)
+    timing = Timing(tuple(clock), 1.0 if is_rate else float(f"{step:.3g}"), uneven)
+    if not uneven or has_missing(x):
+        return timing
+    course = fit_course(x, lambda x, course: timing.replace(course=course, unevenness=0.0)(x))
+    return timing.replace(course=course)
 
 
 def _is_even(x: Ragged) -> bool:

@@ -108,6 +108,17 @@ def test_classes_that_differ_only_in_what_was_measured_are_separated():
         held_out(SequenceData(X), y)
 
 
+def test_a_gap_takes_the_shape_that_the_other_sequences_have_there(tmp_path):
+    rng, curve = np.random.default_rng(0), np.sin(np.arange(61) / 3)
+    holes = [np.arange(start, start + 15) for start in rng.integers(1, 45, 40)]
+    times = [np.delete(np.arange(61), hole) for hole in holes]
+    data = SequenceData([curve[own] + rng.normal() for own in times], times=times)
+    save(SequenceKernel(views="level", step_landmarks=16, certify=True).fit(data), tmp_path / "k")
+    read = load(tmp_path / "k").to_module().read(data[:1], None, None, None, False)
+    straight = np.interp(np.arange(61), times[0], data[0][:, 0])
+    assert np.ptp(read.values[:, 0].numpy() - curve) < 0.2 < 1 < np.ptp(straight - curve)
+
+
 def test_a_vast_gap_is_a_break():
     times = [np.arange(30.0)] * 8
     data = SequenceData(waves(times), times=times)

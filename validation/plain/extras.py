@@ -82,7 +82,15 @@ def _timed(
     points = np.linspace(0, times[-1], count)
     sides = np.maximum(np.append(0, excess), np.append(excess, 0))
     around = np.interp(points, times, np.log1p(sides / timing.step))
-    return _read(steps, times, points), around if timing.unevenness else None
+    result = _read(steps, times, points)
+    if timing.course is not None:  # what is interpolated is the difference from it
+        course, knots = (
+            timing.course.astype(float),
+            np.linspace(0, times[-1] or 1, len(timing.course)),
+        )
+        rest = _read(steps - _read(course, knots, times), times, points)
+        result = rest + _read(course, knots, points)
+    return result, around if timing.unevenness else None
 
 
 def _spans(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
