@@ -109,7 +109,7 @@ def test_gram(run):
 def test_missing_values(run):
     write_table("gaps.csv", [np.insert(x, 3, np.nan, axis=0) for x in X])
     assert "--missing" in run("cluster gaps.csv", 2)[1]
-    rows, _ = run("cluster gaps.csv --missing drop -k 3 --save model")
+    rows, _ = run("cluster gaps.csv --missing drop --ignore-time -k 3 --save model")
     assert rows == run("cluster data.csv -k 3")[0] == run("apply model gaps.csv")[0]
 
 
