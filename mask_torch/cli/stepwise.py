@@ -81,7 +81,8 @@ def evaluate(args: argparse.Namespace) -> None:
     if args.output is not None:
         values = predicted, sure, folds
         held_out = dict(zip([*columns, "fold"], values, strict=True))
-        _write(args.output, data, {k: np.where(labelled, v, None) for k, v in held_out.items()})
+        blank = np.array(None)
+        _write(args.output, data, {k: np.where(labelled, v, blank) for k, v in held_out.items()})
 
 
 def apply(args: argparse.Namespace, model: Any) -> None:

@@ -57,8 +57,8 @@ class Feed:
             next(lines, None)
         if not (first := next((line for line in lines if line.strip()), "")):
             raise ValueError("standard input is empty")
-        self._sep = options.sep or next((mark for mark in "\t;," if mark in first), None)
-        self._sep = self._sep or ("," if len(first.split()) == 1 or _size(channels) == 1 else " ")
+        sep = options.sep or next((mark for mark in "\t;," if mark in first), None)
+        self._sep = sep or ("," if len(first.split()) == 1 or _size(channels) == 1 else " ")
         cells = self._cells(first)
         is_data = any(map(is_number, cells)) or all(map(is_missing, cells))
         is_header = not is_data if options.header is None else options.header > 0
@@ -112,7 +112,7 @@ class Feed:
                     f"name one with --{role}"
                 )
             own += roles.take(rivals) if getattr(options, role) is None else []
-        self._values = columns[len(facts) :] or roles.chosen or list(roles.free)
+        self._values = columns[len(facts) :] or list(roles.values if roles.chosen else roles.free)
         if len(self._values) != _size(channels):
             raise ValueError(
                 f"the model reads {count(_size(channels), 'channel')}, and {self.place} has "

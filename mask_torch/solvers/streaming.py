@@ -152,7 +152,7 @@ def _count_folds(width: int) -> int:
     return 5 if width <= _WIDE else 3
 
 
-def _for_each_output(fit: Callable[[float], Ridge], alphas: Tensor) -> Ridge:
+def _for_each_output(fit: "_Dual | _Primal", alphas: Tensor) -> Ridge:
     first, *others = sorted(set(alphas.tolist()))
     result = fit(first)
     for alpha in others:

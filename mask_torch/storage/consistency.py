@@ -41,7 +41,7 @@ def check_sizes(kernel: FittedKernel, parts: Iterable[Any]) -> None:
 def check_steps(head: StepHead) -> None:
     """A model of steps checks its sizes as it runs, so two steps are enough."""
     kernel = head.kernel
-    facts = kernel.facts and kernel.facts(torch.zeros(1, len(kernel.facts.names)))
+    facts = None if kernel.facts is None else kernel.facts(torch.zeros(1, len(kernel.facts.names)))
     head.outputs(Recordings(Ragged(kernel.cleaning.fill.expand(2, -1), np.array([2])), None, facts))
 
 

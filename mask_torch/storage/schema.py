@@ -26,7 +26,6 @@ from mask_torch.estimators.tsne import RNTKTSNE
 from mask_torch.kernel.features import StepFeatures
 from mask_torch.kernel.module import RNTK, settings_of
 from mask_torch.sequences.padding import Padding
-from mask_torch.sequences.times import Clock
 from mask_torch.solvers.isomap import Scaling
 from mask_torch.solvers.moments import Moments
 from mask_torch.solvers.rows import Rows
@@ -101,7 +100,6 @@ PARTS = {
     "timing": _part(Timing, "clock step unevenness course"),
     "constants": _part(Constants, "channels encoder"),
     "profile": _part(Profile, "scores offset gain observations"),
-    "clock": _part(Clock, "rate fastest slowest in_seconds working_days"),
     "normal scores": _part(NormalScores, "knots scores"),
     "fact encoder": _part(FactEncoder, "names categories scores owners levels offset gain"),
     "exact kernel": _part(PairKernel, "cleaning terms weights precision anchors offset"),

@@ -64,7 +64,7 @@ class FactEncoder(Part):
         used: Any = np.append(
             [own is None for own in categories], np.ones(len(owners) - len(names))
         )
-        fields: Any = (
+        fields: tuple[Any, Any, Any, Any, Any] = (
             names,
             categories,
             NormalScores.of(known),

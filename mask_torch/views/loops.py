@@ -34,7 +34,7 @@ def levels(view: Any, batch: Any, clock: float) -> Tensor:
     (values, grid), channels = batch.pooled(view.scale), batch.values.shape[1]
 
     def constants() -> tuple[np.ndarray, ...]:
-        ones = torch.ones(channels * (1 + view.difference))
+        ones = values.new_ones(channels * (1 + view.difference))
         spread = _array(ones if view.spread is None else view.spread, len(ones))
         offset = _array(0 * ones if view.offset is None else view.offset, len(ones))
         unit = (
@@ -174,9 +174,9 @@ def _levels(
                 level = values[row, channel] + own[0, channel]
                 result[row, channel] = level * own[1, channel]
             for channel in range(min(channels, len(gains) - channels)):
-                column = np.uint64(channels + channel)
+                place = np.uint64(channels + channel)
                 change = values[row, channel] - values[before, channel]
-                result[row, column] = change * own[1, column]
+                result[row, place] = change * own[1, place]
             if clock:
                 result[row, np.uint64(len(gains))] = (2 * step - last) * slope
         first += last + 1

@@ -173,7 +173,7 @@ def _run(module: Callee, job: str, channels_first: bool, inputs: dict[str, Any])
 def _frozen_twin(module: Any, twins: dict[nn.Module, Any]) -> Any:
     """A module on the same tensors, which for the length of one call prepares each thing once."""
     if module not in twins:
-        twins[module] = twin = type(module).__new__(type(module))
+        twins[module] = twin = object.__new__(type(module))
         children = vars(module)["_modules"].items()
         children = {name: _frozen_twin(child, twins) for name, child in children}
         vars(twin).update(vars(module), frozen=Cache(), _modules=children)

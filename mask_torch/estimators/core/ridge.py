@@ -234,8 +234,8 @@ def _extended(history: History, training: Training, columns: Rows) -> History:
 def _in_turn(columns: Rows) -> np.ndarray:
     """The groups by their commonest class or first target, so that each fold gets all kinds."""
     groups, codes = np.unique(columns.groups, return_inverse=True)
-    sums = torch.zeros(len(groups), columns.targets.shape[1], dtype=torch.float64)
-    sums = sums.index_add_(0, torch.as_tensor(codes), columns.targets.double()).numpy()
+    empty = torch.zeros(len(groups), columns.targets.shape[1], dtype=torch.float64)
+    sums = empty.index_add_(0, torch.as_tensor(codes), columns.targets.double()).numpy()
     return groups[np.lexsort((sums[:, 0] / np.bincount(codes), sums.argmax(axis=1)))]
 
 

@@ -88,9 +88,9 @@ class RNTKStepRegressor(RegressorMixin, StepMethod):
         self._store(X, lengths, trained, weights, offset)
 
         values = trained.kernel.cleaned(x, self.wild)[0].values
-        limits = (scale * float(limit) for limit in expected.aminmax())
-        ranges = (limit.double().numpy() for limit in values.aminmax(dim=0))
-        self.deviation_ = Deviation(*limits, *ranges, spread)
+        least_size, most_size = (scale * float(limit) for limit in expected.aminmax())
+        lows, highs = (limit.double().numpy() for limit in values.aminmax(dim=0))
+        self.deviation_ = Deviation(least_size, most_size, lows, highs, spread)
         self.loo_score_ = float(r2_score(sample.targets.numpy(), fit.held_out.numpy()))
         return self
 

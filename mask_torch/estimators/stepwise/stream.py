@@ -89,7 +89,7 @@ class Stream:
         """
         model, head = self.model, self.model.model_.head
         if times is None and hasattr(steps, "iloc"):
-            times = (index_times([steps]) or [None])[0]
+            times = next(iter(index_times([steps]) or ()), None)
         kernel, steps = head.kernel, self._read(steps)
         gaps, time = self._gaps(times, len(steps))
         ages = np.concatenate([[self.age], gaps]).cumsum()[1:]

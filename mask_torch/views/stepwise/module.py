@@ -68,7 +68,8 @@ class StepKernel(Part):
             gaps = None if given is None else clock.relative(given)
         if self.facts is None and facts is not None:
             raise ValueError("facts are given, and the model was fitted without any")
-        return Recordings(x, gaps, self.facts and self.facts.read(X, len(x), facts))
+        columns = None if self.facts is None else self.facts.read(X, len(x), facts)
+        return Recordings(x, gaps, columns)
 
     def stretch(
         self,

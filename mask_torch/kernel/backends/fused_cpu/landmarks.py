@@ -117,7 +117,9 @@ class LandmarkLoop:
             )
             tape = np.zeros((3, 0 if self.has_peaks else height, self._width + 1), self._dtype)
             work = adjoint.Work(
-                *tape,
+                tape[0],
+                tape[1],
+                tape[2],
                 slopes,
                 slopes.reshape(height, -1, LANES),
                 np.zeros((2, self._width + 1), self._dtype),
