@@ -33,6 +33,8 @@ def test_the_recipes_find_the_speakers():
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
         found = fresh.submit(recipe_scores).result()
     assert min(found["svc_accuracy"], found["linear_accuracy"], found["novelty_auc"]) > 0.95
+    assert found["p_value"] == 0.001
+    assert found["active_accuracy"] > 0.85
     assert min(found["spectral_ari"], found["hdbscan_ari"]) > 0.6
     assert min(found["mds_silhouette"], found["umap_silhouette"]) > 0.15
 

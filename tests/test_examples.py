@@ -47,7 +47,7 @@ def test_the_generator_learns(before_and_after):
 def test_the_compiled_model_has_gradients(monkeypatch):
     # The default back end has its own test, and takes seconds in the C++ compiler.
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
-    assert run("training.md", "Compiled models")["kernel"].log_sigma_w.grad != 0
+    assert run("training.md", "Compiled models")["kernel"].log_sigma_w.grad.abs() > 0
 
 
 def test_the_kernels_usage():
@@ -56,13 +56,18 @@ def test_the_kernels_usage():
     torch.testing.assert_close(names["same"], names["gram"])
 
 
-def test_the_features_approximate_the_kernel():
-    names = run("features.md", "Use")
-    assert names["features"].shape == (60, 512)
-    torch.testing.assert_close(names["approximate"], names["exact"], atol=0.1, rtol=0)
+def test_the_default_kernel_and_a_models_module():
+    names = run("training.md", "The default kernel")
+    torch.testing.assert_close(names["features"] @ names["features"].T, names["gram"])
+    assert names["X"].grad.abs().sum() > 0
 
 
 def test_the_feature_layer_learns(before_and_after):
     before, after = before_and_after("A learnable feature layer")
     assert before < 0.7
     assert after > 0.9
+
+
+def test_the_deviation_grows_outside_the_training_range():
+    names = run("evaluation.md", "Predictions and their deviations")
+    assert names["deviation"][0] > names["periods"].std()

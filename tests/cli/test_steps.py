@@ -54,6 +54,13 @@ def test_a_feed_of_interleaved_recordings_gives_what_files_do(shell, model, feed
     pd.testing.assert_frame_equal(answered.sort_values(["id", "step"], ignore_index=True), expected)
 
 
+def test_a_feed_without_a_header_takes_the_chosen_columns(shell, model, feed):
+    feed("0.5,1\n0.25,-1\n")
+    expected = shell(f"apply {model} - --uncertainty").table()
+    feed("0.5,7,1\n0.25,8,-1\n")
+    assert shell(f"apply {model} - --uncertainty --channels 1,3").table().equals(expected)
+
+
 def test_each_row_is_answered_before_the_next_is_read(model, monkeypatch):
     written, seen = io.BytesIO(), []
 

@@ -3,13 +3,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import mask_torch as mt
 from mask_torch.estimators.core.method import opened
 from mask_torch.solvers import outliers
 from tests.estimators.helpers import waves
-from tests.estimators.test_sklearn_checks import expected_failures
 
 X, Y = waves(90, shortest=20, longest=30)
 NORMAL, ODD = ([x for x, y in zip(X, Y, strict=True) if y == label] for label in (0, 1))
@@ -137,15 +135,6 @@ def test_too_few_distinct_sequences(make, copies):
 def test_bad_settings(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         mt.RNTKOutliers(**setting).fit(NORMAL)
-
-
-@pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks(
-    [mt.RNTKOutliers(kernel=mt.SequenceKernel(views=("level",), step_landmarks=16))],
-    expected_failed_checks=expected_failures,
-)
-def test_conventions(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("copies", [[0 * NORMAL[0]] * 80, NORMAL[:20]], ids=["idle", "twice"])

@@ -69,3 +69,11 @@ def test_the_work_is_linear_in_the_length(monkeypatch, caplog):
 def test_windows_are_refused_where_they_cannot_work(settings):
     with pytest.raises(ValueError, match="window"):
         mt.SequenceKernel(**{"window": 8} | settings).fit(X)
+
+
+def test_sequences_that_give_the_network_no_input_are_like_each_other():
+    data = [*X[:6], np.zeros((9, 1)), np.zeros((5, 1))]
+    kernel = mt.SequenceKernel(sigma_b=0, views="shape", standardize=False, window=8, n_windows=16)
+    gram = kernel.fit_transform(data)
+    assert_allclose(kernel.transform(data), gram, atol=1e-5)
+    assert gram[-1, -2] == 1
