@@ -34,10 +34,9 @@ def results(device: torch.device, backend: str, count: int, steps: int) -> dict[
     gram = kernel(leaf, lengths=steps - np.arange(count) % 3)
     with torch.no_grad():
         features = StepFeatures(kernel, leaf[:2] + 0.5)(leaf)
-    settings = {"views": ("level", "dilated", "match"), "step_landmarks": min(64, steps)}
-    model = RNTKClassifier(
-        kernel=SequenceKernel(**settings, device=device, backend=backend), alpha=1
-    )
+    views, landmarks = ("level", "dilated", "match"), min(64, steps)
+    default = SequenceKernel(views=views, step_landmarks=landmarks, device=device, backend=backend)
+    model = RNTKClassifier(kernel=default, alpha=1)
     scores = torch.as_tensor(model.fit(X, y).decision_function(X + 0.1))
     values = gram, torch.autograd.grad(gram.sum(), leaf)[0], features, scores
     return {

@@ -2,7 +2,7 @@
 
     python -m experiments.module [--parts backward channels size encoder]
 
-The encoder's sequences come with the aeon package.
+The encoder's sequences come with the aeon package, and its picture goes to results/encoder.png.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 import mask_torch as mt
@@ -20,7 +21,7 @@ from experiments.rockets import waves
 from experiments.timing import best_time, print_header, print_row, use_threads
 
 SETS, CHANNELS, NOISE = ("GunPoint", "ItalyPowerDemand"), 16, 4.0
-TRAINING, TESTING, EPOCHS, SEEDS = 100, 100, 60, 3
+TRAINING, TESTING, EPOCHS, SEEDS = 100, 100, 150, 3
 
 
 def seconds(job: Callable[[], object]) -> float:
@@ -68,8 +69,8 @@ def measure_sizes() -> None:
             print_row(f"{kind.__name__}, {' x '.join(map(str, shape))}", *sizes)
 
 
-def mixed(name: str, seed: int) -> tuple[Tensor, np.ndarray]:
-    """A real signal and louder random walks, turned by a random rotation of the channels."""
+def mixed(name: str, seed: int) -> tuple[Tensor, np.ndarray, np.ndarray]:
+    """A real signal and louder random walks in rotated channels; the labels; and the signal."""
     from aeon.datasets import load_classification
 
     (signals, labels), rng = load_classification(name), np.random.default_rng(seed)
@@ -79,7 +80,7 @@ def mixed(name: str, seed: int) -> tuple[Tensor, np.ndarray]:
     sources[:, :, 0] = signals[chosen, 0] / signals.std()
     rotation = np.linalg.qr(rng.normal(size=(CHANNELS, CHANNELS)))[0]
     codes = np.unique(labels, return_inverse=True)[1][chosen]
-    return torch.tensor(sources @ rotation, dtype=torch.float32), codes
+    return torch.tensor(sources @ rotation, dtype=torch.float32), codes, sources[:, :, 0]
 
 
 def trained_encoder(X: Tensor, y: np.ndarray, epochs: int) -> nn.Module:
@@ -104,6 +105,21 @@ def trained_encoder(X: Tensor, y: np.ndarray, epochs: int) -> nn.Module:
     return encoder
 
 
+def save_picture(channels: Tensor, signal: np.ndarray, encoded: Tensor, path: Path) -> None:
+    """One test sequence. The encoder's output has no sign or scale, so it gets the signal's."""
+    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    left, right = figure.subplots(1, 2, subplot_kw={"xlabel": "step"})
+    left.plot(channels, linewidth=0.7)
+    left.set_title(f"the {CHANNELS} channels of a test sequence")
+    output = encoded[:, 0].numpy()
+    right.plot(signal, "k--", label="hidden signal")
+    right.plot(np.polyval(np.polyfit(output, signal, 1), output), label="trained encoder")
+    right.set_title("what the encoder makes of them")
+    right.legend()
+    path.parent.mkdir(exist_ok=True)
+    figure.savefig(path, dpi=100)
+
+
 def train_encoders() -> None:
     columns = "fixed kernel", "untrained encoder", "trained encoder"
     print_header(f"Test accuracy, mean of {SEEDS} seeds", "signal", *columns)
@@ -111,14 +127,17 @@ def train_encoders() -> None:
         scores = []
         for seed in range(SEEDS):
             torch.manual_seed(seed)
-            X, y = mixed(name, seed)
+            X, y, signals = mixed(name, seed)
             train, test = slice(TRAINING), slice(TRAINING, None)
             encoders = (
                 nn.Identity(),
                 trained_encoder(X[train], y[train], 0),
                 trained_encoder(X[train], y[train], EPOCHS),
             )
-            for steps in (encoder(X).detach() for encoder in encoders):
+            inputs = [encoder(X).detach() for encoder in encoders]
+            if name == SETS[0] and not seed:
+                save_picture(X[-1], signals[-1], inputs[-1][-1], Path("results/encoder.png"))
+            for steps in inputs:
                 scores.append(
                     mt.RNTKClassifier().fit(steps[train], y[train]).score(steps[test], y[test])
                 )

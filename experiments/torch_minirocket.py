@@ -59,9 +59,9 @@ class TorchMiniRocket:
             examples = steps[torch.randint(count, (_KERNELS,), generator=self.random)]
             outputs = conv1d(examples, weights, dilation=dilation, padding=4 * dilation)
             levels = (done + 1 + torch.arange(_KERNELS * size, device=self.device)) * _GOLDEN % 1
-            places = (levels.view(_KERNELS, size) * (length - 1)).long()
+            ranked = (levels.view(_KERNELS, size) * (length - 1)).long()
             self.layers.append(
-                (dilation, weights, outputs.diagonal().T.sort().values.gather(1, places))
+                (dilation, weights, outputs.diagonal().T.sort().values.gather(1, ranked))
             )
             done += _KERNELS * size
 

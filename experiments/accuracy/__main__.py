@@ -11,8 +11,8 @@ from pathlib import Path
 import pandas as pd
 
 from experiments.accuracy import report
-from experiments.accuracy.methods import METHODS, SLOW
-from experiments.accuracy.sets import UNEQUAL, read_set, set_names
+from experiments.accuracy.methods import METHODS
+from experiments.accuracy.sets import read_set, set_names
 
 
 def main() -> None:
@@ -35,8 +35,7 @@ def main() -> None:
         print(name, file=sys.stderr)
         data = read_set(args.folder, name)
         for method in args.methods:
-            if method not in SLOW or name in UNEQUAL:
-                rows.append({"method": method, "set": name, **METHODS[method].scores(*data)})
+            rows.append({"method": method, "set": name, **METHODS[method].scores(*data)})
         results = pd.DataFrame(rows).drop_duplicates(index, keep="last").set_index(index)
         results.to_csv(path, float_format="%.4f")
 

@@ -52,6 +52,4 @@ METHODS = {
     "with patch": ours(views=("level", "shape", "patch")),
     "with dilated": ours(views=("level", "shape", "patch", "dilated")),
     "64 landmarks": ours(step_landmarks=64),
-    "exact level, shape": ours(views=("level", "shape"), step_landmarks=None),
 }
-SLOW = ("exact level, shape",)  # quadratic, so only on the sets of unequal length
