@@ -4,7 +4,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test test-lowest lint docs
+.PHONY: demo test test-quick test-lowest lint docs
 
 demo: .venv/installed
 	$(BIN)/mask-torch demo -o results
@@ -12,7 +12,10 @@ demo: .venv/installed
 test: .venv/installed-test
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
-# The quick tests, on the lowest version that pyproject.toml allows of each dependency.
+test-quick:
+	$(MAKE) test ARGS='-m "not slow" $(ARGS)'
+
+# Some of the tests, on the lowest version that pyproject.toml allows of each dependency.
 # Between them they call every one.
 QUICK ?= $(patsubst %,tests/kernel/test_%.py,values gradients in_models features numba_setup) \
 	tests/sequences tests/encoders tests/io tests/storage tests/test_gpytorch.py \
