@@ -131,11 +131,7 @@ class Explicit(Term):
         return features * self._scaled(batch)[1][:, None]
 
     def compare(self, x: Tensor, y: Tensor, pairing: Pairing) -> Tensor:
-        if not self.network.normalize:
-            return products(x, y, pairing)
-        # As in `RNTK`, sequences without any features are like each other.
-        left, right = (torch.column_stack([side, ~side.any(dim=1)]) for side in (x, y))
-        return products(left, right, pairing)
+        return products(x, y, pairing)
 
     def shares(self, batch: Batch, y: Tensor, weights: Tensor) -> Tensor:
         return self.shares_along(batch, weights @ y)

@@ -13,6 +13,7 @@ from torch import Tensor
 from mask_torch.kernel.module import RNTK, Encoded
 from mask_torch.kernel.nystrom import spanned_by
 from mask_torch.kernel.pieces import runs
+from mask_torch.kernel.settings import Pairing
 from mask_torch.kernel.shares import step_shares
 from mask_torch.resources import require_memory
 from mask_torch.sequences.ragged import Ragged, to_host
@@ -33,6 +34,11 @@ class Windowed(Explicit):
 
     def own_cells(self, lengths: np.ndarray) -> float:
         return self._rows(lengths) * len(self.pieces.values)
+
+    def compare(self, x: Tensor, y: Tensor, pairing: Pairing) -> Tensor:
+        if self.network.normalize:  # as in `RNTK`, sequences of size 0 are like each other
+            x, y = (torch.column_stack([side, ~side.any(dim=1)]) for side in (x, y))
+        return super().compare(x, y, pairing)
 
     def _unscaled(self, batch: Batch) -> tuple[Tensor, Tensor]:
         raw, x, windows, scale = self._sides(batch)

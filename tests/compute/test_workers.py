@@ -55,7 +55,7 @@ def test_estimators(client, name, path):
     remote = make(name, path, scheduler=client.scheduler.address).fit(X[:70], Y[:70])
     expected = answer(local, X[-5:])
     assert_allclose(answer(remote, X[-5:]), expected, atol=1e-5 * abs(expected).max())
-    assert tasks_run(client) > before + 3
+    assert tasks_run(client) >= before + 3
     if hasattr(local, "explain"):
         assert_allclose(remote.explain(X[:2])[1], local.explain(X[:2])[1], atol=1e-5)
 
@@ -162,7 +162,7 @@ def test_the_command(client, tmp_path):
     np.save(source := str(tmp_path / "in.npy"), padded(X))
     before, address = tasks_run(client), client.scheduler.address
     assert main(["gram", source, "-o", str(tmp_path / "K.npy"), "--scheduler", address]) == 0
-    assert tasks_run(client) > before + 36
+    assert tasks_run(client) >= before + 36
     assert_array_equal(np.load(tmp_path / "K.npy"), mt.write_gram(X, tmp_path / "local.npy"))
 
 

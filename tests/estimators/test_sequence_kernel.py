@@ -15,7 +15,7 @@ BARE = {"standardize": False, "add_difference": False, "add_time": False}
 
 
 def by_hand(X, scale, full):
-    """The preparation of docs/estimators.md, written out."""
+    """The preparation of docs/views.md, written out."""
     channels = X[0].shape[1]
     if not full:
         X = [(x - x.mean(axis=0)) / np.concatenate(X).std(axis=0) for x in X]

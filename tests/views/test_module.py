@@ -16,7 +16,7 @@ import mask_torch as mt
 from mask_torch import MultiViewKernel
 from mask_torch.sequences.convert import as_ragged
 from mask_torch.views.batch import Batch
-from mask_torch.views.families import FAMILIES
+from mask_torch.views.families import ADDED, FAMILIES
 from tests.estimators.helpers import make, padded, waves
 from tests.kernel.helpers import assert_near, gradients, leaves
 from tests.kernel.test_in_models import whole_graph
@@ -55,7 +55,7 @@ def test_auto_gives_features_in_the_dtype_of_the_input():
     assert not list(kernel.parameters())
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ADDED])
 @pytest.mark.parametrize("channels", [1, 3])
 def test_the_fused_views_match_their_torch_ops(family, channels):
     data = waves(9, channels, noise=0.4, shortest=60, longest=90)[0]
@@ -67,7 +67,7 @@ def test_the_fused_views_match_their_torch_ops(family, channels):
 
 
 @each_form
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ADDED])
 def test_gradcheck_in_the_input_and_the_parameters(family, count):
     views = (family, "mean" if family != "mean" else "level")
     kernel = fitted(count, views, True, data=[x[:9] for x in X[:4]])

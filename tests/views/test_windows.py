@@ -74,6 +74,6 @@ def test_windows_are_refused_where_they_cannot_work(settings):
 def test_sequences_that_give_the_network_no_input_are_like_each_other():
     data = [*X[:6], np.zeros((9, 1)), np.zeros((5, 1))]
     kernel = mt.SequenceKernel(sigma_b=0, views="shape", standardize=False, window=8, n_windows=16)
-    gram = kernel.fit_transform(data)
+    gram = kernel.set_params(certify=True).fit_transform(data)
     assert_allclose(kernel.transform(data), gram, atol=1e-5)
     assert gram[-1, -2] == 1

@@ -1,7 +1,7 @@
 """The estimators' kernel, put together from its views' matrices by plain linear algebra.
 
 The product works with distances, in blocks, or with features. This follows the description in
-docs/estimators.md instead, so the two share no step.
+docs/views.md instead, so the two share no step.
 """
 
 from types import SimpleNamespace

@@ -56,9 +56,9 @@ def gram_of(term: SimpleNamespace, sequences: list[np.ndarray]) -> np.ndarray:
     gram, log_scale = TERMS[term.type](term, sequences)
     if not term.network.normalize:
         return gram * np.exp(log_scale[:, None] + log_scale)
-    # Under the exact kernel, sequences of size 0 are equal. Features of size 0 stay 0.
+    # Sequences of size 0 are equal, but step features of size 0 stay 0.
     empty = gram.diagonal() == 0
-    return cosines(gram) + np.outer(empty, empty) * (term.type == "Exact")
+    return cosines(gram) + np.outer(empty, empty) * (term.type in ("Exact", "Windowed"))
 
 
 def cosines(gram: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Each view of one sequence (T, m), as docs/estimators.md and docs/encoders.md describe it."""
+"""Each view of one sequence (T, m), as docs/views.md and docs/encoders.md describe it."""
 
 from collections.abc import Callable
 from types import SimpleNamespace
