@@ -13,7 +13,8 @@ X, Y = waves(100, shortest=6, longest=12)
 
 @pytest.mark.filterwarnings("ignore:the neighbour graph falls")
 @pytest.mark.parametrize("name", ESTIMATORS)
-def test_an_estimate_comes_before_the_bar(name, monkeypatch, capsys):
+def test_an_estimate_comes_before_the_bar(name, monkeypatch, capsys, caplog):
+    caplog.set_level("WARNING", "mask_torch")  # or the estimate goes to the log
     monkeypatch.setattr(budget, "_LONG_JOB", 0)
     model = make(name, "features", progress=True)
     (model.fit_transform if name == "features" else model.fit)(X, Y)

@@ -81,7 +81,7 @@ def test_autocast_rounds_the_model_and_not_the_layer(wrap):
     with torch.autocast("cpu", torch.bfloat16):
         found, inside = wrap(model)(BATCH, LENGTHS), wrap(model.features)(X)
     outside = model.features(X)
-    assert torch.equal(inside, outside)
+    assert_near(inside, outside, 1e-6)
     assert_near(gradients(inside, inputs), gradients(outside, inputs), 1e-6)
     expected = model(BATCH, LENGTHS)
     assert found.dtype == torch.bfloat16

@@ -20,7 +20,8 @@ X = THEN["X"]
 def test_every_call_and_flag_is_still_there():
     then, now = json.loads((FOLDER / "interface.json").read_text()), interface()
     for name, parameters in then["calls"].items():
-        found = now["calls"][name]
+        required = {p[0] for p in parameters if p[2] is None}  # these may gain a default
+        found = [[*p[:2], None] if p[0] in required else p for p in now["calls"][name]]
         in_order = [p for p in parameters if p[1] == "POSITIONAL_OR_KEYWORD"]
         assert found[: len(in_order)] == in_order, name
         assert [p for p in parameters if p not in found] == [], name

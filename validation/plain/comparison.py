@@ -30,7 +30,7 @@ class Observed(NamedTuple):
         cleaning: pairs of a sequence before and after it was cleaned.
         facts: pairs of a number for each named fact, and the columns that they became.
         probes: those sequences, cleaned, and cut short if they are very long.
-        terms: for each term the Gram matrix.
+        terms: for each term the Gram matrix, or the features if it has them.
         routes: by name, matrices of the whole kernel. Each is among all, or among the probes.
         training: all training sequences before cleaning, or None if they are too many.
     """
@@ -94,7 +94,9 @@ def _differences(kernel: SimpleNamespace, observed: Observed) -> Iterator[_Diffe
     )
     own = np.s_[observed.anchors :, observed.anchors :]
     for term, result in zip(kernel.terms, observed.terms, strict=True):
-        gram = result.copy()
+        gram = result.copy() if term.type == "Exact" else result @ result.T
+        if term.type == "Windowed" and term.network.normalize:
+            gram[np.ix_(*[~result.any(axis=1)] * 2)] = 1  # sequences of size 0 are equal
         plain = gram_of(term, [view_of(term.view, x) for x in probes])
         size, tolerance = _gap(gram[own], plain, "float64"), _TOLERANCE[kernel.dtype]
         if not size <= tolerance:

@@ -139,8 +139,7 @@ def _probe_rows(kernel: MultiViewKernel, lengths: np.ndarray) -> np.ndarray:
 
 def _result(term: Term, batch: Batch) -> np.ndarray:
     if isinstance(term, Explicit):
-        features = term.features(batch).double()
-        return to_host(term.compare(features, features, "symmetric"))
+        return to_host(term.features(batch).double())
     return to_host(term.network(term.encode(batch)))
 
 
