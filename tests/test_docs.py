@@ -28,6 +28,7 @@ def recipe_scores():
     return {name: v for name, v in run("docs/recipes.md").items() if isinstance(v, float)}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not (find_spec("aeon") and find_spec("umap")), reason="needs the extra [test]")
 def test_the_recipes_find_the_speakers():
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
@@ -58,6 +59,7 @@ def test_the_time_page():
     assert names["facts"]["age"][names["age"][120:] > 70].min() > 0
 
 
+@pytest.mark.slow
 def test_the_readme():
     found = run("README.md")
     assert found["points"].shape == (200, 2)

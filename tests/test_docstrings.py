@@ -27,6 +27,7 @@ def load(name):
     return import_module(name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_examples(name, tmp_path, monkeypatch):
     """An example sees the reference's imports and its module's own definitions, and no others."""

@@ -27,23 +27,27 @@ def before_and_after(capsys):
     return results
 
 
+@pytest.mark.slow
 def test_the_encoder_learns(before_and_after):
     before, after = before_and_after("An encoder trained through the kernel")
     assert before < 0.7
     assert after > 0.9
 
 
+@pytest.mark.slow
 def test_the_sigmas_are_learned(before_and_after):
     pytest.importorskip("gpytorch")
     before, after = before_and_after("Sigmas learned by marginal likelihood")
     assert after < before / 2
 
 
+@pytest.mark.slow
 def test_the_generator_learns(before_and_after):
     before, after = before_and_after("A generator fitted with the MMD loss")
     assert abs(after) < before / 20
 
 
+@pytest.mark.slow
 def test_the_compiled_model_has_gradients(monkeypatch):
     # The default back end has its own test, and takes seconds in the C++ compiler.
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))

@@ -84,8 +84,10 @@ class Ragged:
     facts: Tensor | None = None  # (N, F): numbers that describe whole sequences
 
     def __post_init__(self) -> None:
-        # NumPy 1 on Windows makes int32 by default, in which products of lengths overflow.
-        object.__setattr__(self, "lengths", np.asarray(self.lengths, dtype=np.int64))
+        lengths = np.asarray(self.lengths, dtype=np.int64)  # their products overflow int32
+        if lengths.strides[0] < 0:  # which torch refuses
+            lengths = lengths.copy()
+        object.__setattr__(self, "lengths", lengths)
 
     def __len__(self) -> int:
         return len(self.lengths)

@@ -11,6 +11,8 @@ import mask_torch as mt
 from mask_torch.cli import main
 from tests.estimators.helpers import waves
 
+pytestmark = pytest.mark.slow
+
 X, Y = waves(24, shortest=20)
 NAMES = np.array(["007", "=1+1", "<b>"])
 

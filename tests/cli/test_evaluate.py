@@ -55,6 +55,7 @@ def test_amounts(shell):
     assert found["R^2"][0] > 0.8
 
 
+@pytest.mark.slow
 def test_groups_expose_a_model_that_only_knows_the_person(shell):
     rng = np.random.default_rng(0)
     people, habits = np.repeat(np.arange(20), 3), rng.normal(size=(20, 12, 2))
@@ -68,6 +69,7 @@ def test_groups_expose_a_model_that_only_knows_the_person(shell):
     assert (read_table("held.csv").groupby("group").fold.nunique() == 1).all()
 
 
+@pytest.mark.slow
 def test_copies_and_windows_that_the_user_cut_share_a_fold(shell, tmp_path):
     rng = np.random.default_rng(0)
     for label in "ab":
@@ -162,6 +164,7 @@ def test_many_classes_list_their_commonest_mistakes():
     assert list(report(truth, predicted, None, np.arange(80) % 2))[-1].split() == ["c7", "c9", "2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

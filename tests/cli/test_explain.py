@@ -20,6 +20,7 @@ def totals(table):
     return groups.contribution.sum() + groups.baseline.first()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "y", "target", "result"),
     [

@@ -79,6 +79,7 @@ def test_training_goes_on_from_a_saved_model(shell, labels):
     assert_allclose(getattr(mt.load("model"), method)(X), getattr(model, method)(X), atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -10,6 +10,7 @@ from tests.cli.test_commands import X, points, run, write_table  # noqa: F401
 # ruff: noqa: F811
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

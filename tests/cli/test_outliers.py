@@ -34,6 +34,7 @@ def test_with_a_reference(shell):
     assert "also an input" in shell("outliers new.csv --reference l.csv -o l.csv", 2).error()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", [SMALL, "--step-landmarks none"])
 def test_the_strange_stretch_of_one_recording(shell, path):
     x = np.sin(np.arange(400) / 2) + 0.1 * np.random.default_rng(0).normal(size=400)

@@ -60,6 +60,7 @@ def test_even_one_piece_has_its_times(times, start, end):
     assert rows() == [{"id": "a@0", "cluster": "0", "group": "a", "start": start, "end": end}]
 
 
+@pytest.mark.slow
 def test_embed_imports_only_what_it_uses():
     code = f"""
 import sys

@@ -133,6 +133,7 @@ def test_evaluate_holds_out_recordings_or_else_stretches(shell):
     assert "optimistic" in shell.err
 
 
+@pytest.mark.slow
 def test_amounts_with_facts_and_missing_values(shell, feed):
     parts = [table(i, 40).assign(site="xy"[i % 2]) for i in range(4)]
     rows = pd.concat(parts, ignore_index=True).drop(columns="pace")

@@ -8,6 +8,8 @@ import pytest
 
 from tests.cli.shell import read_table
 
+pytestmark = pytest.mark.slow
+
 PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
 FAULT = range(4187, 4199)
 

@@ -51,6 +51,7 @@ def write_table(folder, labels, unit=1.0):
     return "a.csv"
 
 
+@pytest.mark.slow
 def test_without_files_it_writes_the_whole_study(tmp_path, capsys):
     assert main(["validate"]) == 0
     folder = tmp_path / "validation-study"

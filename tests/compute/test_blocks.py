@@ -23,6 +23,7 @@ def few_are_many(monkeypatch):
     monkeypatch.setattr(streaming, "_BLOCK", 60)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["classifier", "regressor", "pca", "kmeans"])
 def test_memory_grows_far_less_than_the_features_would(name, monkeypatch):
     monkeypatch.setattr(matrices, "_PIECE_FEATURES", 2**16)
@@ -41,6 +42,7 @@ def test_memory_grows_far_less_than_the_features_would(name, monkeypatch):
     assert peaks[1] - peaks[0] < 4000 * 4 * model.kernel_.state_.module.width / 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_order_blocks_and_threads_change_nothing(name, monkeypatch):
     (X, y), new = waves(150, noise=0.5, shortest=6, longest=12), waves(6, seed=1)[0]

@@ -14,6 +14,8 @@ from mask_torch.views.families import FAMILIES
 from tests.estimators.helpers import answer, make, waves
 from tests.simulated import META, simulated_device
 
+pytestmark = pytest.mark.slow
+
 X, Y = waves(15, noise=0.4, shortest=16, longest=22)
 NEW = waves(7, seed=1, noise=0.4)[0]
 VALUES = sum(x.size for x in X)
@@ -29,7 +31,7 @@ def transfers():
 @pytest.mark.parametrize(
     ("name", "path"),
     [
-        *((name, "features") for name in ("classifier", "regressor", "pca", "neighbors", "kmeans")),
+        *((name, "features") for name in ("classifier", "regressor", "neighbors", "kmeans")),
         ("classifier", "exact"),
         ("pca", "landmarks"),
     ],

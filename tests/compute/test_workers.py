@@ -17,6 +17,8 @@ from mask_torch.compute.workers import identity, workers_for
 from mask_torch.storage.gram_draft import Draft
 from tests.estimators.helpers import ESTIMATORS, PATHS, answer, make, padded, waves
 
+pytestmark = pytest.mark.slow
+
 distributed = pytest.importorskip("distributed")
 LOOPBACK = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 X, Y = waves(260, shortest=6, longest=12)

@@ -72,6 +72,7 @@ def test_audio_is_not_read_as_symbols_or_text(kind):
         kind().fit([Recording(NOISE, 8000)])
 
 
+@pytest.mark.slow
 def test_encoders_survive_as_json(text_model):
     for encoder, X in [
         (AudioFrames(n_mels=np.int64(20)), [(NOISE, 22050)]),

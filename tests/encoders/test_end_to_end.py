@@ -12,6 +12,8 @@ from sklearn.base import is_regressor
 import mask_torch as mt
 from tests.cli.conftest import shell  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 COUNT = 12
 ODD = np.arange(COUNT) % 2
 LABELS = np.array(["a", "b"])[ODD]

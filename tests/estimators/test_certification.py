@@ -30,6 +30,8 @@ from tests.estimators.helpers import PATHS, RELEASED, waves
 from validation import studies
 from validation.plain.views import VIEWS
 
+pytestmark = pytest.mark.slow
+
 X = waves(10, longest=20)[0]
 FORMS = PATHS | {
     "windows": {"window": 6, "n_windows": 12},

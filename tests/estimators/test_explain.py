@@ -21,6 +21,7 @@ def totals(model, target=None):
     return np.array([each.sum() for each in shares]) + baselines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", [*PATHS, "landmarks"])
 @pytest.mark.parametrize("name", RESULTS)
 def test_shares_and_baseline_add_up_also_after_saving(name, path, tmp_path):
@@ -59,6 +60,7 @@ def planted(count, seed):
     return sequences, np.arange(count) % 2, np.array(places)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step_landmarks", [None, 128])
 def test_the_largest_share_lies_in_the_motif(step_landmarks):
     kernel = mt.SequenceKernel(step_landmarks=step_landmarks)

@@ -22,6 +22,7 @@ def recordings(count, seed):
     return mt.cut(list(rng.normal(size=(count, 26))), 21, 1), rng.normal(size=count).repeat(6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["exact", "features", "landmarks"])
 def test_the_score_is_that_of_refits_without_each_group(path):
     (X, y), groups = waves(noise=0.8), np.arange(30) // 5
@@ -33,6 +34,7 @@ def test_the_score_is_that_of_refits_without_each_group(path):
     assert model.fit(X, y).loo_score_ != pytest.approx(r2_score(y, refits))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["exact", "dual", "moments", "partial"])
 @pytest.mark.parametrize("known", ["cut", "windows", "copies"])
 def test_noise_that_repeats_is_not_taken_for_a_signal(path, known, monkeypatch):

@@ -22,6 +22,7 @@ KERNELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", KERNELS.values(), ids=KERNELS)
 def test_a_pairs_shares_are_those_of_a_model_with_one_reference(settings):
     model = mt.RNTKPCA(kernel=mt.SequenceKernel(**settings)).fit(X)

@@ -18,6 +18,7 @@ X, Y = waves(200, noise=0.5)
 EXACT = mt.SequenceKernel(**RELEASED)
 
 
+@pytest.mark.slow
 def test_features_approach_the_kernel_and_know_their_error():
     gram = EXACT.fit_transform(X)
     errors = []
@@ -41,6 +42,7 @@ def test_duplicate_landmarks():
     assert np.linalg.norm(model.transform(X), axis=1).max() < 1 + 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:the neighbour graph falls")
 @pytest.mark.parametrize("name", METHODS)
 @pytest.mark.parametrize("path", ["landmarks", "features"])

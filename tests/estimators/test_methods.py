@@ -13,6 +13,8 @@ from experiments.figure1 import authors_data
 from mask_torch.plots.figure1 import four_maps
 from tests.estimators.helpers import waves
 
+pytestmark = pytest.mark.slow
+
 X, Y = waves(45, noise=0.8)
 NEW, NEW_Y = waves(12, seed=1, noise=0.8)
 KERNEL = mt.SequenceKernel(dtype="float64")

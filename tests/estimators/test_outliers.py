@@ -25,6 +25,7 @@ def make(request):
     return PATHS[request.param]
 
 
+@pytest.mark.slow
 def test_new_sequences_against_a_reference(make, tmp_path):
     reference = waves(300, seed=1, shortest=20, longest=30)[0][::3]  # far more steps than landmarks
     model, new = make().fit(reference), NORMAL[20:] + ODD[:10]
@@ -119,6 +120,7 @@ def test_shares_add_up_and_point_at_the_fault(make):
         assert start <= own.argmax() <= start + 6
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("copies", [[0] * 8, [0, 1] * 4, [0, 1]], ids=str)
 def test_too_few_distinct_sequences(make, copies):

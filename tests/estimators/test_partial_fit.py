@@ -31,6 +31,7 @@ def narrow(name):
     return make(name, "features", views=("level",), step_landmarks=16, dtype="float64")
 
 
+@pytest.mark.slow
 @BOTH
 @pytest.mark.parametrize("count", [40, 100, 240])
 @pytest.mark.parametrize("step_landmarks", [4, 32])

@@ -31,6 +31,7 @@ def leave_one_out(gram, targets, alpha):
     return np.array(found)[..., 0].T
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_landmarks", [None, len(X)])
 def test_the_regressor_matches_refits_and_a_gaussian_process(n_landmarks):
     gram, rows = KERNEL.fit_transform(X), KERNEL.transform(NEW)
@@ -48,6 +49,7 @@ def test_the_regressor_matches_refits_and_a_gaussian_process(n_landmarks):
     assert_allclose(model.predict(NEW), mean)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_landmarks", [None, 16])
 def test_the_standard_deviation_is_calibrated(n_landmarks):
     sequences, labels = waves(600, noise=0.8)
@@ -78,6 +80,7 @@ def test_the_classifier_is_ridge_on_signs():
     assert model.score(NEW, names[NEW_Y]) > 0.8
 
 
+@pytest.mark.slow
 def test_probabilities_are_calibrated():
     sequences, labels = waves(600, noise=2)
     model = mt.RNTKClassifier().fit(sequences[:300], labels[:300])

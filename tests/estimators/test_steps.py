@@ -73,6 +73,7 @@ def test_steps_are_labelled_with_honest_probabilities(causal):
     assert abs(probabilities.max(axis=1).mean() - np.mean(predicted == TRUTH)) < 0.06
 
 
+@pytest.mark.slow
 def test_held_out_scores_find_nothing_in_labels_that_only_last():
     rng = np.random.default_rng(1)
     walks = [rng.normal(size=(40, 2)).cumsum(axis=0) + rng.normal(0, 9, 2) for _ in range(12)]
@@ -123,6 +124,7 @@ def test_the_order_of_recordings_and_their_company_do_not_matter():
     assert_allclose(classifier().fit(X[::-1], Y[::-1]).predict_proba([NEW])[0], expected, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_causal_model_keeps_the_bits_of_earlier_steps():
     head, changed = full_head(True), NEW.copy()
     changed[77:] *= -300
@@ -168,6 +170,7 @@ def test_a_long_recording_is_read_in_stretches(causal, tolerance, monkeypatch):
     assert_allclose(cut, head(x), rtol=0, atol=tolerance)
 
 
+@pytest.mark.slow
 def test_the_module_gives_logits_and_gradients_and_is_exported():
     model, lengths = fitted(True), torch.tensor([30, 12])
     module, batch = model.to_module(), torch.tensor(NEW[:64].reshape(2, 32, 2))

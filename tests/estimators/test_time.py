@@ -20,6 +20,8 @@ from mask_torch import (
 )
 from mask_torch.views.families import ADDED
 
+pytestmark = pytest.mark.slow
+
 FORMS = pytest.mark.parametrize("landmarks", [None, 32])
 
 

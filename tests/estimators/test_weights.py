@@ -27,6 +27,7 @@ def test_with_one_kernel_a_weight_is_a_repetition(path):
     assert_allclose(model.fit(X, Y, sample_weight=counts).predict(NEW), expected, atol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("name", ["classifier", "regressor"])
 def test_zero_weights_remove_and_a_common_factor_changes_nothing(name, path):

@@ -68,6 +68,7 @@ def damage(content, rng):
     return content[: rng.randrange(len(content) + 1)] if rng.random() < 0.15 else content
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLES)
 def test_only_clean_errors(tmp_path, name):
     rng = random.Random(name)

@@ -81,18 +81,21 @@ TABLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TABLES)
 @given(examples())
 def test_long_tables(name, example):
     check(name, lambda path: TABLES[name](long_frame(*example), path), *example)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TABLES)
 @given(examples(most_channels=1))
 def test_wide_tables(name, example):
     check(name, lambda path: TABLES[name](wide_frame(*example), path), *example)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [long_frame, wide_frame])
 @given(examples(1, st.integers(-(10**9), 10**9).map(lambda n: n / 8)))  # Excel keeps 15 digits
 def test_workbooks(shape, example):
@@ -106,6 +109,7 @@ def test_workbooks(shape, example):
     check("a.xlsx", write, *example)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @given(examples())
 def test_frames(example):

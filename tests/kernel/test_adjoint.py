@@ -26,6 +26,7 @@ def no_fallback(monkeypatch):
     monkeypatch.setattr(torch_ops, "backward", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ["symmetric", "cross", "paired"])
 @each(*ARCHITECTURES)
 def test_gradients_match_the_torch_ops(call, settings):
@@ -62,6 +63,7 @@ def sums(kernel, X, Y, pairing, backend, dtype=torch.float64):
     return backends.cell_sums(x, y, pairing, kernel.cell(), backend)
 
 
+@pytest.mark.slow
 @each({}, {"readout": "last", "bidirectional": True}, ARCHITECTURES[1], ARCHITECTURES[4])
 @pytest.mark.parametrize("lengths", [[5, 1, 3], [1] * 40 + [4] * 9], ids=["few", "chained"])
 def test_sums_by_step_and_their_gradients(settings, lengths):
@@ -112,6 +114,7 @@ def test_gradcheck_of_sums_by_step(settings):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ["symmetric", "cross", "paired"])
 @each({}, {"n_layers": 2, "bidirectional": True})
 def test_many_channels_across_several_bands(call, settings):

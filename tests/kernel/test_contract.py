@@ -18,6 +18,8 @@ from tests.kernel.helpers import (
     sequences,
 )
 
+pytestmark = pytest.mark.slow
+
 VARIANTS = (
     {},
     {"readout": "sum", "sigma_w": 2.0, "sigma_u": 0.316, "sigma_b": 1e-5, "sigma_v": 1.5},

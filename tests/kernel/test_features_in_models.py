@@ -34,6 +34,7 @@ def no_earlier_graphs():
     torch.compiler.reset()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not (shutil.which("g++") or shutil.which("clang++")), reason="needs C++")
 def test_the_default_back_end_compiles_one_graph_for_all_lengths_and_updates():
     model = Model()
@@ -47,6 +48,7 @@ def test_the_default_back_end_compiles_one_graph_for_all_lengths_and_updates():
             assert_same(compiled, model, (BATCH, lengths), parameters)
 
 
+@pytest.mark.slow
 @each({"learnable": False}, {"activation": "erf", "n_layers": 2, "bidirectional": True})
 def test_dynamic_shapes_compile_once(settings):
     model = Model(**settings)

@@ -15,6 +15,8 @@ from tests.kernel.helpers import assert_near, each, error, gradients, leaves, se
 from tests.kernel.test_features import layer_of
 from tests.kernel.test_properties import batches, given, networks
 
+pytestmark = pytest.mark.slow
+
 # Each kind of cell, with the settings that act outside the cells spread over them.
 OUTSIDE = {}, {"readout": "sum", "normalize": True}, {"readout": "last"}
 ARCHITECTURES = [

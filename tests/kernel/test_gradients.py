@@ -24,6 +24,7 @@ def as_function(kernel):
     return gram, leaves([torch.stack(sequences([3] * 3)), *kernel.double().parameters()])
 
 
+@pytest.mark.slow
 @each(
     {},
     {"bidirectional": True, "normalize": True},
@@ -37,6 +38,7 @@ def test_gradcheck_in_inputs_and_sigmas(backend, settings):
     )
 
 
+@pytest.mark.slow
 @each({"normalize": True}, {"n_layers": 2, "activation": "erf"})
 def test_second_derivatives(settings):
     assert gradgradcheck(*as_function(RNTK(learnable=True, **settings)), fast_mode=True)
@@ -49,6 +51,7 @@ def test_a_gradient_that_is_recorded_equals_the_plain_one():
         torch.testing.assert_close(recorded, torch.autograd.grad(call(X).sum(), X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pairing", ["symmetric", "cross", "paired"])
 def test_opcheck(pairing):
     kernel = RNTK(bidirectional=True)

@@ -12,6 +12,8 @@ from mask_torch.kernel import opaque
 from mask_torch.kernel.module import as_operands
 from tests.kernel.helpers import assert_near, each, gradients, leaves, sequences
 
+pytestmark = pytest.mark.slow
+
 BATCH, LENGTHS = torch.stack(sequences([5] * 3, dtype=torch.float32)), torch.tensor([5, 2, 3])
 
 

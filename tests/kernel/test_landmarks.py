@@ -32,6 +32,7 @@ def whole(response):
     return response.sums * response.scale[:, None]
 
 
+@pytest.mark.slow
 @NETWORKS
 @each_backend
 def test_the_sequences_own_steps_give_the_exact_kernel(settings, backend):
@@ -98,6 +99,7 @@ def test_a_sequence_gets_the_same_bits_in_any_batch(channels, settings):
     assert torch.equal(together.sums[1:2], alone.sums)
 
 
+@pytest.mark.slow
 @NETWORKS
 @each_backend
 def test_the_shares_of_a_sequence_add_up(settings, backend):
@@ -121,6 +123,7 @@ def test_a_share_is_the_weighted_row_of_cells(backend):
     assert_near(shares, RNTK(bidirectional=True).cells(x, piece).mean(dim=1) / 6, 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-4), (torch.float64, 1e-7)])
 @pytest.mark.parametrize("near", [False, True])
 @each({"sigma_w": 0}, {}, {"kind": "nngp"})

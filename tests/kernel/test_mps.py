@@ -45,6 +45,7 @@ def results(kernel, X):
     ]
 
 
+@pytest.mark.slow
 @each({}, {"normalize": True, "activation": "erf", "n_layers": 2})
 def test_values_and_gradients_are_the_hosts(device, settings):
     outcomes = []

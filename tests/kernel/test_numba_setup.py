@@ -35,6 +35,7 @@ def inner():
 """
 
 
+@pytest.mark.slow
 def test_a_change_in_a_called_file_is_compiled_anew_and_announced(tmp_path):
     package = Path(mask_torch.__file__).parent
     copy = shutil.copytree(package, tmp_path / "mask_torch", ignore=lambda *_: ["__pycache__"])
@@ -76,6 +77,7 @@ def test_numba_by_name_is_refused(cause):
         RNTK(backend="numba")(sequences([3]))
 
 
+@pytest.mark.slow
 def test_a_saved_model_predicts_without_numba(tmp_path):
     X = [x.numpy() for x in sequences(range(8, 20))]
     model = mask_torch.RNTKRegressor().fit(X, [x.mean() for x in X])

@@ -20,6 +20,8 @@ from tests.kernel.helpers import (
     skip_unless_covered,
 )
 
+pytestmark = pytest.mark.slow
+
 ARCHITECTURES = ({}, {"n_layers": 2, "bidirectional": True}, {"activation": "erf", "n_layers": 2})
 narrow_and_wide = pytest.mark.parametrize(
     ("dtype", "channels"), [(torch.float64, 1), (torch.float32, 33)], ids=["narrow", "wide"]

@@ -3,6 +3,7 @@
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given as given_any
 from hypothesis import settings as hypothesis_settings
@@ -51,6 +52,7 @@ def build(backend, X, device, settings):
     return RNTK(backend=backend, **settings), [x.to(device) for x in X]
 
 
+@pytest.mark.slow
 @given(batches(), networks())
 def test_symmetric_and_positive_semidefinite(backend, device, X, settings):
     kernel, X = build(backend, X, device, settings | {"normalize": True})
@@ -68,6 +70,7 @@ def test_triangle_inequality(backend, device, X, settings):
     assert (d[:, None, :] <= d[:, :, None] + d[None] + 1e-6).all()
 
 
+@pytest.mark.slow
 @given(batches(), networks(), st.integers(0, 5), st.sampled_from([0.0, 1e30, np.nan]))
 def test_padding_changes_nothing(backend, device, X, settings, more, junk):
     kernel, X = build(backend, X, device, settings)
@@ -76,6 +79,7 @@ def test_padding_changes_nothing(backend, device, X, settings, more, junk):
     assert torch.equal(kernel(padded, lengths=[len(x) for x in X]), kernel(X))
 
 
+@pytest.mark.slow
 @given(batches(), networks(), st.data())
 def test_order_and_company_change_nothing(backend, device, X, settings, data):
     kernel, X = build(backend, X, device, settings)
@@ -85,6 +89,7 @@ def test_order_and_company_change_nothing(backend, device, X, settings, data):
     assert_near(kernel(X[:2]), gram[:2, :2], tolerance)
 
 
+@pytest.mark.slow
 @given(batches([torch.float64]), networks(normalize=True), st.integers(1, 3))
 def test_tiling_changes_nothing(backend, device, X, settings, size):
     kernel, X = build(backend, X[:5], device, settings)
@@ -99,6 +104,7 @@ def test_tiling_changes_nothing(backend, device, X, settings, size):
     torch.testing.assert_close(found, expected, rtol=0, atol=1e-12)
 
 
+@pytest.mark.slow
 @given(batches([torch.float64]), networks(sigma_b=0, activation="relu"), st.floats(1e-3, 1e3))
 def test_without_bias_the_kernel_scales_with_each_input(backend, device, X, settings, factor):
     kernel, X = build(backend, X, device, settings)

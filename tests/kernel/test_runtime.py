@@ -155,6 +155,7 @@ def test_a_forked_worker_after_the_parent_has_computed(set_threads):
         assert (pool.apply_async(gram_in_child, ["auto"]).get(60) == expected).all()
 
 
+@pytest.mark.slow
 def test_no_folder_can_be_written(tmp_path):
     """Files stand where the cache folders would go, since permissions do not stop root."""
     package = Path(mask_torch.__file__).parent

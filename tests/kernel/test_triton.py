@@ -16,6 +16,8 @@ from mask_torch.kernel import backends, polynomials
 from mask_torch.kernel.settings import Cell
 from mask_torch.sequences.ragged import Ragged
 
+pytestmark = pytest.mark.slow
+
 triton = pytest.importorskip("triton")
 
 

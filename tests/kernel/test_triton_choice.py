@@ -128,6 +128,7 @@ def test_deterministic_gradients_come_from_the_torch_ops(verify, monkeypatch):
         choose("triton", GPU, RELU, gradients=True)
 
 
+@pytest.mark.slow
 def test_triton_is_not_imported_until_it_is_used():
     code = (
         "import sys, torch, mask_torch\n"

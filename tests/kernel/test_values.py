@@ -22,6 +22,7 @@ from tests.kernel.helpers import (
 REFERENCES = json.loads(Path(__file__).with_name("reference_kernels.json").read_text())
 
 
+@pytest.mark.slow
 @each_dtype
 @pytest.mark.parametrize("case", REFERENCES, ids=lambda case: case["name"])
 def test_reference_kernels(backend, device, dtype, case):
@@ -37,6 +38,7 @@ def test_the_direct_formula_agrees_with_the_references(case):
     np.testing.assert_allclose(gram, case["gram"], rtol=case["rtol"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("readout", ["mean", "sum", "last"])
 @pytest.mark.parametrize("n_layers", [1, 2, 3])
 @pytest.mark.parametrize("activation", ["relu", "erf"])
@@ -72,6 +74,7 @@ def test_wide_inputs(backend, device, dtype, channels):
     assert error(RNTK(backend=backend)(X), X) < TOLERANCE[dtype]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sigma_w", [1.3, 1.408, 2**0.5])
 @pytest.mark.parametrize("length", [256, 400])
 def test_float32_keeps_five_digits_in_networks_that_forget_slowly(backend, device, sigma_w, length):

@@ -209,6 +209,7 @@ def encoded_input(kind, text_model):
     return [Recording(tone, 8000) for tone in tones], "auto"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step_landmarks", [None, 32])
 @pytest.mark.parametrize("unit", ["letter", "word", "second"])
 def test_encoded_input_has_a_share_for_each_step_shown(unit, step_landmarks, text_model):

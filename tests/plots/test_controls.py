@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import pandas as pd
+import pytest
 from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 from scipy import ndimage
@@ -11,6 +12,8 @@ from scipy import ndimage
 from mask_torch.plots.colors import PALETTE
 from mask_torch.plots.page.steps import Steps
 from tests.plots.browser import Page, also_in_firefox, grid
+
+pytestmark = pytest.mark.slow
 
 ROWS = np.arange(49)
 COUNTS = {

@@ -12,6 +12,8 @@ from mask_torch.plots.inputs import Shown, as_data, columns_of
 from mask_torch.plots.page import steps
 from mask_torch.sequences.recording import Recording
 
+pytestmark = pytest.mark.slow
+
 
 def data_of(sequences, channels=("x",), **more):
     ids = [str(i) for i in range(len(sequences))]

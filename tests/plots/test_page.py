@@ -13,6 +13,8 @@ from mask_torch.plots.page.render import render_page
 from mask_torch.plots.page.steps import Steps
 from tests.plots.browser import SQUARE, also_in_firefox, grid, on_a_phone
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = [
     "</script><script>window.ran=1</script>",
     "<img src=x onerror=window.ran=1>",

@@ -68,6 +68,7 @@ def test_text_stays_text(tmp_path):
     assert {*texts, "$y^$ & co"} <= set(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "magic"), [("a.PNG", b"\x89PNG"), ("a.pdf", b"%PDF")])
 def test_formats(tmp_path, name, magic):
     save_picture(tmp_path / name, POINTS[:2], {"label": "uv", "cluster": [0, 1]})

@@ -20,6 +20,7 @@ MODELS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*(wild value|unlike the training)")
 @pytest.mark.parametrize(("release", "name"), MODELS)
 def test_results_and_fitted_attributes(release, name):

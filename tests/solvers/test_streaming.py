@@ -46,6 +46,7 @@ def peer(rows, alpha, which=slice(None)):
     return Ridge(alpha, solver="svd").fit(*(column[which] for column in columns))
 
 
+@pytest.mark.slow
 @FORMS
 @pytest.mark.parametrize("units", ["rows", "copies", "groups", "mixed"])
 def test_each_form_is_weighted_ridge_without_each_unit(count, width, units):

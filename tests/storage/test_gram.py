@@ -49,6 +49,7 @@ def interrupt(path, monkeypatch):
             mt.write_gram(X, path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"output": "distance", "dtype": "float64"}])
 def test_the_file_holds_the_matrix(settings, tmp_path):
     kernel = mt.SequenceKernel(**settings)
@@ -60,6 +61,7 @@ def test_the_file_holds_the_matrix(settings, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["K.npy"]
 
 
+@pytest.mark.slow
 def test_it_resumes_after_a_kill(tmp_path, monkeypatch, request):
     (path := tmp_path / "K.npy").write_text("old")
     killed = subprocess.run([sys.executable, "-c", KILLED, path], cwd=request.config.rootpath)
@@ -86,6 +88,7 @@ def test_other_work_is_refused_and_kept(tmp_path, monkeypatch):
     assert mt.write_gram(X, path, kernel=mt.SequenceKernel(n_jobs=1)).shape == (100, 100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["values", "kernel", "plan.json", "finished"])
 def test_damaged_work_is_refused_until_a_restart(name, tmp_path, monkeypatch):
     interrupt(path := tmp_path / "K.npy", monkeypatch)
@@ -107,6 +110,7 @@ def test_two_writers_and_a_full_disk(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_later_default_does_not_reach_unfinished_work(tmp_path, monkeypatch):
     expected = mt.write_gram(X, tmp_path / "whole.npy")
     interrupt(path := tmp_path / "K.npy", monkeypatch)

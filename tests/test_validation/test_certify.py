@@ -13,6 +13,8 @@ from tests.test_validation.helpers import ARCHITECTURES, ragged
 from validation import Report, certify, limit
 from validation.certificate import Trial
 
+pytestmark = pytest.mark.slow
+
 X = ragged()
 
 

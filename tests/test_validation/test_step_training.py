@@ -22,6 +22,7 @@ def test_the_outputs_at_the_steps_add_up_to_the_network():
     torch.testing.assert_close(torch.stack([own.sum() for own in outputs]), network(X)[:, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kernel",
     [RNTK(), RNTK(bidirectional=True, normalize=True, kind="nngp", backend="torch")],
@@ -33,6 +34,7 @@ def test_trained_networks_predict_what_the_cells_do(kernel):
     assert result["prediction_error"] < np.std(result["kernel"]) / 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cells",
     [

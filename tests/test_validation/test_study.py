@@ -36,6 +36,7 @@ def test_the_slopes_interval_covers_the_truth_at_its_stated_rate():
     assert abs(covered - 0.95) < 4 * np.sqrt(0.95 * 0.05 / 1000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"normalize": True}, {"kind": "nngp"}], ids=str)
 def test_the_error_falls_as_the_root_of_the_width(settings):
     options = {"widths": (64, 512), "seeds": 32}
@@ -55,6 +56,7 @@ def test_longer_sequences_and_a_larger_sigma_w_need_more_width():
     assert wild["low"][1] > calm["high"][1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", ARCHITECTURES.values(), ids=ARCHITECTURES)
 def test_sigma_and_pi_agree_at_every_step(settings):
     result = check_steps(RNTK(**asdict(settings)), X[3], X[2], width=256, ensembles=24, rng=rng())
@@ -90,6 +92,7 @@ def test_the_closed_form_is_gradient_descent_on_a_linear_model():
     torch.testing.assert_close(run.predictions, features[5:] @ last)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalize", [False, True])
 def test_training_approaches_the_closed_form(normalize):
     options = {"widths": (16, 512), "seeds": 8, "steps": 15}
@@ -104,6 +107,7 @@ def test_training_approaches_the_closed_form(normalize):
     assert missed["low"][-1] > result["prediction_error"]["high"][-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "sequences", "ran"),
     [

@@ -13,6 +13,7 @@ def steps_share(lengths, encoded=False):
     return balance_of(DEFAULT, np.array(lengths), encoded=encoded)["steps"].variance
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.sampled_from(list(FAMILIES)), min_size=1),
     st.lists(st.integers(1, 10**6), min_size=1, max_size=20),

@@ -30,6 +30,7 @@ def spoiled(sequences, steps, value):
     return named(copies)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "value"),
     [(5, -9999), (5, 1e30), (slice(5, None), -9999)],

@@ -17,6 +17,7 @@ X, Y = waves(24, noise=0.5, shortest=20, longest=40)
 RNTKS = [name for name, family in FAMILIES.items() if not family.maximum and name not in ADDED]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", RNTKS)
 def test_more_steps_come_closer_to_the_exact_kernel_and_know_their_error(family):
     exact, errors = mt.SequenceKernel(views=(family,), step_landmarks=None), []

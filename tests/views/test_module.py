@@ -21,6 +21,8 @@ from tests.estimators.helpers import make, padded, waves
 from tests.kernel.helpers import assert_near, gradients, leaves
 from tests.kernel.test_in_models import whole_graph
 
+pytestmark = pytest.mark.slow
+
 X, Y = waves(12, noise=0.4, shortest=16, longest=22)
 NEW = waves(3, seed=1, noise=0.4, shortest=5, longest=12)[0]
 BATCH, LENGTHS = torch.tensor(padded(NEW, 0)), torch.tensor([len(x) for x in NEW])

@@ -27,6 +27,7 @@ def test_the_mean_ignores_order_and_the_outline_pace():
         assert (kernel.transform(changed)[:, 0] > 0.999).tolist() == same
 
 
+@pytest.mark.slow
 def test_position_tells_a_motif_from_the_same_one_a_step_later():
     y, noise = np.arange(120) % 2, RNG.choice(list("ACGT"), (120, 36))
     X = [

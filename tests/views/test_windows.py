@@ -12,6 +12,7 @@ from tests.estimators.helpers import RELEASED, waves
 X, Y = waves(24, channels=1, shortest=100, longest=160)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [RELEASED, {"normalize": False, "readout": "sum", "bidirectional": True}], ids=str
 )

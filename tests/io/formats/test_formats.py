@@ -234,6 +234,7 @@ def test_paths_that_hold_no_sequences(tmp_path):
         read_text(tmp_path, "x", "data.xls")
 
 
+@pytest.mark.slow
 def test_reading_and_drawing_need_neither_torch_nor_numba():
     code = (
         "import sys, mask_torch.io.read, "

@@ -72,6 +72,7 @@ def test_a_set_that_aeon_ships(aeon_data):
     assert_agrees_with_aeon(aeon_data / "JapaneseVowels" / "JapaneseVowels_TRAIN.ts")
 
 
+@pytest.mark.slow
 def test_published_ts_files(published_data):
     paths = [path for path in published_data.rglob("*.ts") if "TimeStamps" not in path.name]
     assert len(paths) > 30
