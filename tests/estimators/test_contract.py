@@ -18,7 +18,7 @@ from torch.nn.utils.rnn import pack_sequence
 import mask_torch as mt
 from tests.estimators.helpers import CASES, answer, make, padded, waves
 
-pytestmark = pytest.mark.filterwarnings("ignore:the neighbour graph falls")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:the neighbour graph falls")]
 X, Y = waves()
 NEW = waves(5, seed=1, shortest=4, longest=40)[0]
 

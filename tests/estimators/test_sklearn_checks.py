@@ -10,7 +10,7 @@ from sklearn.utils.validation import validate_data
 from mask_torch import RNTKOutliers
 from tests.estimators.helpers import ESTIMATORS, make
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 FITS = "fit", "fit_transform", "fit_predict", "partial_fit"
 USES = "transform", "predict", "predict_proba", "decision_function", "score", "score_samples"

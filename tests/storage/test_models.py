@@ -15,7 +15,7 @@ import mask_torch as mt
 from mask_torch.storage import schema
 from tests.estimators.helpers import CASES, ESTIMATORS, answer, make, waves
 
-pytestmark = pytest.mark.filterwarnings("ignore:the neighbour graph falls")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:the neighbour graph falls")]
 VERSION_1 = Path(__file__).parent / "models-v1"
 X, Y = waves()
 NEW = waves(4, seed=1)[0]
