@@ -75,8 +75,9 @@ class Pooled:
 
     def hat_factors(self, features: Tensor, roots: Tensor) -> Tensor:
         """Z, with Z @ Z.T the block of H for these rows. `roots` (n, 1) are of their weights."""
-        solved = torch.linalg.solve_triangular(self.factor, (features - self.centre).T, upper=False)
-        return torch.column_stack([solved.T * roots, roots / math.sqrt(self.total)])
+        solved = (features - self.centre).mul_(roots).T
+        torch.linalg.solve_triangular(self.factor, solved, upper=False, out=solved)
+        return torch.column_stack([solved.T, roots / math.sqrt(self.total)])
 
 
 def add_products(upper: Tensor, rows: Tensor) -> Tensor:

@@ -28,6 +28,7 @@ from mask_torch.solvers.rows import Rows, joined
 from mask_torch.solvers.spectrum import Axes
 
 _BLOCK = 2048  # rows are added to the moments at least this many at a time
+_BAND = 512  # features that are held in float64 at a time
 _WIDE = 2560  # features, beyond which the moments of five folds would take too much memory
 _DEALT = 1000  # groups are dealt in turn up to this many, and then by their numbers
 _SINGLE_PRECISION = 1e-6  # of the trace: from this penalty, a factor in float32 loses nothing
@@ -99,7 +100,8 @@ class History:
         small = ridge.solve(axes, sample.targets, units, sample.scored, penalties, shared)
         del axes, gram
         if is_all:
-            whole = small._replace(weights=sample.features.T.double() @ small.weights)
+            bands = sample.features.T.split(_BAND)
+            whole = small._replace(weights=torch.cat([b.double() @ small.weights for b in bands]))
             return Solution(whole, sample, standing)
         fit = dual or _Primal(self.moments, sample, self._folds(given), given.grouping, small)
         total = sum(part.total for part in self.moments.values()) or rows.weights.sum()
