@@ -5,7 +5,7 @@
     text/trec_{train,test}.csv
 
 "scores" gives the test accuracy, "layers" cross-validates the text model's layers on training
-questions, and "times" times the default on TREC beside the kernel of version 0.1.
+questions, and "times" times the default on TREC beside `layers=0`.
 """
 
 import argparse
@@ -68,19 +68,13 @@ def ours(X: list[Any], y: np.ndarray, new: list[Any], encoder: Any = "auto") -> 
 
 
 def plain_arrays(X: list[Any], new: list[Any]) -> Arrays:
-    """What a user would make: cepstra less their mean, one-hot letters, or the input table."""
+    """What a user would make: cepstra less their mean, or one-hot letters."""
     if not isinstance(X[0], str):
         audio = AudioFrames(trim=None).fit(X)
         train, test = ([x - x.mean(axis=0) for x in audio.transform(part)] for part in (X, new))
         return train, test
-    encoder = (TextTokens(layers=0) if " " in X[0] else Symbols(alphabet=None)).fit(X)
+    encoder = Symbols(alphabet=None).fit(X)
     return encoder.transform(X), encoder.transform(new)
-
-
-def version_0_1(X: list[Any], y: np.ndarray, new: list[Any]) -> np.ndarray:
-    train, test = plain_arrays(X, new)
-    kernel = SequenceKernel(views=("level", "shape"), step_landmarks=None, wild="keep")
-    return RNTKClassifier(kernel=kernel, random_state=0).fit(train, y).predict(test)
 
 
 def minirocket(X: list[Any], y: np.ndarray, new: list[Any]) -> np.ndarray:
@@ -124,12 +118,12 @@ def accuracy(method: Method, parts: list[Split]) -> float:
 
 def print_scores(folder: Path, names: list[str], cache: Path) -> None:
     recalled = Memory(cache, verbose=0).cache(accuracy)
-    print_header("Test accuracy", "set", "default", "0.1 on plain arrays", "peers")
+    print_header("Test accuracy", "set", "default", "peers")
     for name in names:
         parts = splits(folder, name)
         default = accuracy(partial(ours, encoder="text" if name == "trec" else "auto"), parts)
         peers = [f"{peer} {recalled(method, parts):.3f}" for peer, method in PEERS[name].items()]
-        print_row(name, f"{default:.3f}", f"{recalled(version_0_1, parts):.3f}", ", ".join(peers))
+        print_row(name, f"{default:.3f}", ", ".join(peers))
 
 
 def print_layers(folder: Path) -> None:
@@ -144,7 +138,6 @@ def print_layers(folder: Path) -> None:
 
 def print_times(folder: Path) -> None:
     methods: dict[str, Method] = {
-        "0.1 on the input table": version_0_1,
         "default": partial(ours, encoder="text"),
         "`layers=0`": partial(ours, encoder=TextTokens(layers=0)),
     }

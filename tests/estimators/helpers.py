@@ -14,7 +14,7 @@ METHODS = {
     "features": lambda **more: mt.RNTKFeatures(**more),
 }
 ESTIMATORS = {"kernel": mt.SequenceKernel, **METHODS}
-RELEASED = {"views": ("level", "shape"), "step_landmarks": None}  # the default of release 0.1
+RELEASED = {"views": ("level", "shape"), "step_landmarks": None}
 PATHS = {"exact": {"step_landmarks": None}, "features": {"step_landmarks": 32}}
 CASES = [(name, path) for name in ESTIMATORS for path in PATHS]
 CASES += [(name, "landmarks") for name in METHODS]
