@@ -14,7 +14,7 @@ METHODS = {
     "features": lambda **more: mt.RNTKFeatures(**more),
 }
 ESTIMATORS = {"kernel": mt.SequenceKernel, **METHODS}
-RELEASED = {"views": ("level", "shape"), "step_landmarks": None}
+TWO_FAMILIES = {"views": ("level", "shape"), "step_landmarks": None}
 PATHS = {"exact": {"step_landmarks": None}, "features": {"step_landmarks": 32}}
 CASES = [(name, path) for name in ESTIMATORS for path in PATHS]
 CASES += [(name, "landmarks") for name in METHODS]
@@ -25,7 +25,7 @@ def make(name, path, **settings):
 
     `settings` are the kernel's.
     """
-    kernel = mt.SequenceKernel(**PATHS.get(path, RELEASED) | settings)
+    kernel = mt.SequenceKernel(**PATHS.get(path, TWO_FAMILIES) | settings)
     if name == "kernel":
         return kernel
     return METHODS[name](kernel=kernel, n_landmarks=12 if path == "landmarks" else "auto")

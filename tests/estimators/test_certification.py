@@ -26,7 +26,7 @@ from mask_torch.views.patch import PatchView
 from mask_torch.views.position import PlaceView
 from mask_torch.views.terms import Exact, Explicit
 from mask_torch.views.windows import Windowed
-from tests.estimators.helpers import PATHS, RELEASED, waves
+from tests.estimators.helpers import PATHS, TWO_FAMILIES, waves
 from validation import studies
 from validation.plain.views import VIEWS
 
@@ -251,7 +251,7 @@ def test_what_plain_arithmetic_cannot_resolve_is_neither_passed_nor_failed(netwo
 
 def test_networks_that_disagree_stop_the_fit(monkeypatch):
     monkeypatch.setattr(validation, "certify", lambda *_, **__: replace(PASSED, verdict="fail"))
-    kernel = SequenceKernel(**RELEASED, certify=True)
+    kernel = SequenceKernel(**TWO_FAMILIES, certify=True)
     with pytest.raises(ValueError, match="failed certification"):
         kernel.fit(X)
     assert not hasattr(kernel, "certificate_")

@@ -9,14 +9,14 @@ from mask_torch.compute.linear import Linear
 from mask_torch.estimators.core.method import opened
 from mask_torch.estimators.inspection import neighbors_under, pair_shares, work_of_pairs
 from mask_torch.plots.inputs import as_data
-from tests.estimators.helpers import RELEASED, make, waves
+from tests.estimators.helpers import TWO_FAMILIES, make, waves
 
 X, _ = waves(14, shortest=20, longest=60)
 PAIRS = [(3, 9), (0, 1), (9, 12), (0, 9), (5, 5), (13, 2)]
 KERNELS = {
     "exact": {"step_landmarks": None},
     "features": {"step_landmarks": 32},
-    "windows": RELEASED | {"window": 8},
+    "windows": TWO_FAMILIES | {"window": 8},
     "both directions": {"multiscale": False, "bidirectional": True},
     "raw": {"multiscale": False, "normalize": False},
 }

@@ -12,10 +12,10 @@ from mask_torch.compute import budget
 from mask_torch.estimators.core import landmarks, space, training
 from mask_torch.solvers import rows as sampling
 from mask_torch.solvers import search
-from tests.estimators.helpers import METHODS, RELEASED, make, waves
+from tests.estimators.helpers import METHODS, TWO_FAMILIES, make, waves
 
 X, Y = waves(200, noise=0.5)
-EXACT = mt.SequenceKernel(**RELEASED)
+EXACT = mt.SequenceKernel(**TWO_FAMILIES)
 
 
 @pytest.mark.slow

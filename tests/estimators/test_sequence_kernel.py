@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mask_torch import RNTK, SequenceKernel
 from mask_torch.compute import matrices
-from tests.estimators.helpers import PATHS, RELEASED, waves
+from tests.estimators.helpers import PATHS, TWO_FAMILIES, waves
 
 BARE = {"standardize": False, "add_difference": False, "add_time": False}
 
@@ -44,7 +44,7 @@ def test_one_scale_is_the_rntk_of_the_prepared_sequences():
 
 def test_level_and_shape_give_the_centred_cosine_of_their_views():
     X, _ = waves(12, shortest=45, longest=60)
-    kernel = SequenceKernel(**RELEASED, dtype="float64")
+    kernel = SequenceKernel(**TWO_FAMILIES, dtype="float64")
     found = kernel.fit_transform(X)
     assert kernel.scales_ == [1, 3, 9]
     centring, total = np.eye(12) - 1 / 12, 0.02

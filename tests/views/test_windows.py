@@ -7,14 +7,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mask_torch as mt
 from mask_torch.compute import budget
 from mask_torch.kernel import backends
-from tests.estimators.helpers import RELEASED, waves
+from tests.estimators.helpers import TWO_FAMILIES, waves
 
 X, Y = waves(24, channels=1, shortest=100, longest=160)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "settings", [RELEASED, {"normalize": False, "readout": "sum", "bidirectional": True}], ids=str
+    "settings",
+    [TWO_FAMILIES, {"normalize": False, "readout": "sum", "bidirectional": True}],
+    ids=str,
 )
 def test_windows_that_hold_every_sequence_whole_are_exact(settings):
     exact = mt.SequenceKernel(**settings, dtype="float64").fit_transform(X)
@@ -25,7 +27,7 @@ def test_windows_that_hold_every_sequence_whole_are_exact(settings):
 
 
 def test_more_windows_come_closer_to_the_exact_kernel():
-    exact = mt.SequenceKernel(**RELEASED).fit_transform(X)
+    exact = mt.SequenceKernel(**TWO_FAMILIES).fit_transform(X)
     errors = []
     for count in (4, 128):
         gram = mt.SequenceKernel(window=32, n_windows=count).fit_transform(X)
