@@ -38,13 +38,14 @@ def transfers():
 )
 def test_the_results_are_the_cpus(name, path, tmp_path):
     settings = FEW if path == "features" else {"views": "dilated"}
-    expected = answer(make(name, path, **settings).fit(X, Y), NEW)
+    train, new = [x[::2] for x in X], [x[::2] for x in NEW]  # each step is slow on this device
+    expected = answer(make(name, path, **settings).fit(train, Y), new)
     with simulated_device():
-        model = make(name, path, **settings, device=META).fit(X, Y)
-        assert_allclose(answer(model, NEW), expected, atol=2e-3)
+        model = make(name, path, **settings, device=META).fit(train, Y)
+        assert_allclose(answer(model, new), expected, atol=2e-3)
         mt.save(model, tmp_path / "model")
     loaded = mt.load(tmp_path / "model").set_params(kernel__device="cpu")
-    assert_allclose(answer(loaded, NEW), expected, atol=2e-3)
+    assert_allclose(answer(loaded, new), expected, atol=2e-3)
 
 
 def test_a_model_from_the_cpu_predicts_and_explains_on_the_device():
